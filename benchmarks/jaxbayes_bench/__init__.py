@@ -1,0 +1,1 @@
+"""Benchmarks of jaxbayes beside its peers: the `jaxbayes-bench` command."""

@@ -1,0 +1,90 @@
+"""The `jaxbayes-bench` command. Heavy imports wait until a command runs."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jaxbayes.cli import plain_messages
+from jaxbayes.errors import require_known
+from jaxbayes.files import replacing
+
+app = typer.Typer(
+    help="Time jaxbayes beside its peers, on simulated tables.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Output = Annotated[Path | None, typer.Option("--json", help="Write all figures to this file.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seeds the tables and the chains.")]
+
+
+@app.command()
+def run(
+    workloads: Annotated[
+        list[str] | None, typer.Argument(help="copula, gaussian. By default, all.")
+    ] = None,
+    size: Annotated[
+        list[str] | None, typer.Option(help="Such as 2080x105. Repeat for more.")
+    ] = None,
+    chains: Annotated[list[int] | None, typer.Option(min=1, help="Repeat for more.")] = None,
+    draws: Annotated[int | None, typer.Option(min=8, help="By default, until converged.")] = None,
+    cores: Annotated[
+        int | None, typer.Option(help="Keep every sampler to this many cores.")
+    ] = None,
+    blocks: Annotated[bool, typer.Option(help="Time each block of the sweep.")] = True,
+    peers: Annotated[bool, typer.Option(help="Run the peers that are installed.")] = True,
+    seed: Seed = 1,
+    output: Output = None,
+) -> None:
+    """Time each kernel and its blocks over sizes and numbers of chains."""
+    from jaxbayes_bench import machine, suite
+
+    with plain_messages():
+        known = suite.WORKLOADS
+        chosen = [known[require_known(name, known, "workload")] for name in workloads or known]
+        cases = [
+            (workload, each)
+            for workload in chosen
+            for each in [suite.parse_size(text, workload) for text in size or ()] or workload.sizes
+        ]
+        if cores is not None:
+            machine.restrict_cores(cores)
+        record = machine.in_fresh_process(machine.describe_machine) | {"results": []}
+        runs = [{"chains": count, "draws": draws, "seed": seed} for count in chains or [None]]
+        for workload, each in cases:
+            for result in suite.run_case(workload, each, runs, blocks, peers):
+                typer.echo("Measured {workload} {size}: {sampler}".format(**result), err=True)
+                record["results"].append(result)
+                suite.add_peer_ratios(record["results"])
+                _write(record, output)
+    typer.echo("{cpu}, {cores} cores in use, devices: {devices}".format(**record["hardware"]))
+    typer.echo(suite.tabulate(record["results"]).to_string(index=False))
+
+
+@app.command()
+def coverage(
+    replicates: Annotated[int, typer.Option(min=1, help="Simulated surveys for each t.")] = 100,
+    t: Annotated[list[float] | None, typer.Option(help="By default 1e-1, 1e-3 and 1e-5.")] = None,
+    seed: Seed = 1,
+    output: Output = None,
+) -> None:
+    """Count how often the copula graph's 95% intervals hold the truth."""
+    from jaxbayes_bench.graph.coverage import experiment
+    from jaxbayes_bench.machine import describe_machine
+
+    with plain_messages():
+        table = experiment(t or [1e-1, 1e-3, 1e-5], replicates, seed)
+        results = table.to_dict("records")
+        _write(describe_machine() | {"replicates": replicates, "results": results}, output)
+    typer.echo(
+        table.to_string(index=False, formatters={"t": "{:g}".format}, float_format="{:.3f}".format)
+    )
+
+
+def _write(record: dict[str, Any], path: Path | None) -> None:
+    if path is not None:
+        with replacing(path) as partial:
+            partial.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")

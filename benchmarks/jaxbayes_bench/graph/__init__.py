@@ -1,0 +1,43 @@
+"""Workloads of the graph models."""
+
+import numpy as np
+import pandas as pd
+
+from jaxbayes.fit import Fit
+from jaxbayes.models.graph import CopulaGraph, GaussianGraph
+from jaxbayes_bench.graph import bdgraph
+from jaxbayes_bench.workload import Size, Workload
+
+# The items of the source study's survey, by their number of levels; 0 is continuous.
+STUDY_ITEMS = {0: 5, 5: 19, 2: 81}
+STUDY_T = 1e-4
+
+
+def survey(size: Size, seed: int) -> tuple[CopulaGraph, pd.DataFrame]:
+    """Simulate the study's mix of items in 7 schools, with 1 item in 35 asked in 3 schools only."""
+    rows, items = size
+    mix = np.repeat(list(STUDY_ITEMS), list(STUDY_ITEMS.values()))
+    levels = np.random.default_rng(seed).permutation(mix[np.arange(items) * len(mix) // items])
+    model = CopulaGraph(cluster="school", t=STUDY_T)
+    table = model.simulate(rows, items, levels=levels.tolist(), clusters=7, seed=seed).table
+    table.loc[table.school > 3, table.columns[35::35]] = np.nan
+    return model, table
+
+
+def measurements(size: Size, seed: int) -> tuple[GaussianGraph, pd.DataFrame]:
+    """Simulate complete normal columns."""
+    rows, items = size
+    model = GaussianGraph()
+    return model, model.simulate(rows, items, seed=seed).table
+
+
+def slow_edges(fit: Fit) -> float:
+    """Take the 5th percentile of the edges' bulk ESS."""
+    return float(fit.diagnostics.loc["partial_corr"].ess_bulk.quantile(0.05))
+
+
+AXES, SIZES = ("rows", "items"), ((500, 20), (2080, 105))
+WORKLOADS = (
+    Workload("copula", AXES, SIZES, survey, slow_edges, (bdgraph.peer("gcgm"),)),
+    Workload("gaussian", AXES, SIZES, measurements, slow_edges, (bdgraph.peer("ggm"),)),
+)

@@ -1,0 +1,46 @@
+"""The hardware that a benchmark runs on, and processes to run it in."""
+
+import multiprocessing
+import os
+import platform
+import re
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import jax
+import psutil
+
+from jaxbayes.errors import InputError, require_count
+from jaxbayes.results import versions
+from jaxbayes.run.layout import usable_cores
+
+
+def restrict_cores(cores: int) -> None:
+    """Keep this process and those that it starts, peers included, to some cores."""
+    require_count("--cores", cores, 1, usable_cores())
+    if not hasattr(os, "sched_setaffinity"):
+        raise InputError("--cores needs Linux.")
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-cores:])
+
+
+def in_fresh_process[Result](function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function where nothing is compiled yet and no memory has been used."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def describe_machine() -> dict[str, Any]:
+    """Name the hardware and software. This starts JAX, which may claim a GPU's memory."""
+    cpu_info = Path("/proc/cpuinfo")
+    named = cpu_info.exists() and re.search(r"model name\s*: (.*)", cpu_info.read_text())
+    hardware = {
+        "cpu": named[1] if named else platform.processor(),
+        "cores": usable_cores(),
+        "memory_gb": round(psutil.virtual_memory().total / 1e9, 1),
+        "devices": [device.device_kind for device in jax.local_devices()],
+        "system": f"{platform.system()} {platform.machine()}",
+    }
+    return {"date": date.today().isoformat(), "hardware": hardware, "versions": versions()}

@@ -1,0 +1,87 @@
+"""Timing one fit and the blocks of its sweep. Each case needs a process of its own."""
+
+import resource
+import sys
+import time
+import warnings
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import jax
+from jax import lax
+
+from jaxbayes.errors import FitWarning
+from jaxbayes.run import program
+from jaxbayes.run.chains import Chains
+from jaxbayes.run.runner import Job, RunInfo
+from jaxbayes_bench.workload import Result, Size, Workload
+
+BLOCK_SECONDS = 0.3
+SETTLING_SWEEPS = 50
+
+
+def measure(workload: Workload, size: Size, settings: dict[str, Any], blocks: bool) -> Result:
+    """Fit once, from a cold compiler, and report time, effective draws and memory."""
+    jax.config.update("jax_enable_compilation_cache", False)
+    warnings.simplefilter("ignore", FitWarning)
+    model, table = workload.build(size, settings["seed"])
+    began = time.perf_counter()
+    fit = model.fit(table, progress=False, **settings)
+    total, timing = time.perf_counter() - began, fit.timing
+    # All that is neither compiling nor judging counts, checking the table included.
+    running = total - timing.compile - timing.diagnostics
+    ess = workload.effective_draws(fit)
+    device_bytes = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+    result = {
+        "run": asdict(fit.run),
+        "converged": fit.converged,
+        "seconds": asdict(timing) | {"running": running, "total": total},
+        "ms_per_sweep": 1e3 * (timing.warmup + timing.sampling) / (fit.run.chains * timing.sweeps),
+        "ess": ess,
+        "ess_per_second": ess / running,
+        "peak_mb": peak_megabytes(),
+        "device_peak_mb": device_bytes and device_bytes / 1e6,
+    }
+    if blocks:
+        result["block_ms"] = _time_blocks(model.prepare(table).job, fit.run)
+    return result
+
+
+def peak_megabytes() -> float:
+    """Return the most memory that this process has held."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+def _time_blocks(job: Job, run: RunInfo) -> dict[str, float]:
+    """Time each block alone on one group of settled chains, in ms for one chain."""
+    devices = jax.local_devices()
+    platform = devices[0].platform
+    with program.numerics(run.dtype, platform):
+        chains = Chains(job.kernel, job.data, run.chains, run.seed, run.dtype, devices)
+        with chains.pool:
+            chains.start()
+            chains.advance(1, SETTLING_SWEEPS)
+
+        def repeat(index: int, chain: Any, state: Any, count: Any, tuning: Any, data: Any) -> Any:
+            def once(number: Any, state: Any) -> Any:
+                # Or the compiler would lift work on what this block leaves alone out of the loop.
+                state, inputs = lax.optimization_barrier((state, (tuning, data)))
+                key = program.derive_key(run.seed, chain, number)
+                return job.kernel.run_block(index, key, state, *inputs)[0]
+
+            return lax.fori_loop(0, count, once, state)
+
+        times = {}
+        own, shared = (chains.numbers[0], chains.states[0]), (chains.tuning, chains.data[0])
+        for index, block in enumerate(job.kernel.blocks):
+            loop = program.jit(partial(program.over_chains, partial(repeat, index)), platform)
+            jax.block_until_ready(loop(own, 1, *shared))
+            count, seconds = 1, 0.0
+            while seconds < BLOCK_SECONDS:
+                count, began = 2 * count, time.perf_counter()
+                jax.block_until_ready(loop(own, count, *shared))
+                seconds = time.perf_counter() - began
+            times[block.name] = 1e3 * seconds / (count * chains.layout.group_size)
+    return times

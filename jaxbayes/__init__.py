@@ -1,0 +1,37 @@
+"""Fast, exact Bayesian samplers in JAX for health research."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from jaxbayes.errors import FitWarning, InputError, SamplingError
+from jaxbayes.models import MODELS
+
+if TYPE_CHECKING:
+    from jaxbayes.fit import Fit as Fit
+    from jaxbayes.models.graph import CopulaGraph as CopulaGraph
+    from jaxbayes.models.graph import GaussianGraph as GaussianGraph
+    from jaxbayes.saving import load as load
+    from jaxbayes.tables import read_table as read_table
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that the command line can answer --help without JAX.
+_HOMES = {
+    "Fit": "jaxbayes.fit",
+    "load": "jaxbayes.saving",
+    "read_table": "jaxbayes.tables",
+    **MODELS,
+}
+
+__all__ = ["FitWarning", "InputError", "SamplingError"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaxbayes' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

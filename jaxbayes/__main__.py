@@ -1,0 +1,3 @@
+from jaxbayes.cli import app
+
+app(prog_name="jaxbayes")

@@ -1,0 +1,184 @@
+"""The result of fitting any model."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from jaxbayes.errors import InputError, require_known
+from jaxbayes.intervals import describe
+from jaxbayes.report.exhibits import Plot, Table
+from jaxbayes.run import verdict as rule
+from jaxbayes.run.diagnostics import diagnose
+from jaxbayes.run.runner import RunInfo, Timing
+from jaxbayes.variables import Coords, Variable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ADVICE = {
+    "draws": "Fit again without `draws` to run until it converges.",
+    "max_draws": "Raise `max_draws`, and check the notes on the data for a cause.",
+    "interrupted": "The run was interrupted; fit again and let it finish.",
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Fit(ABC):
+    """Draws from a posterior, with the verdict on them and all that follows from them.
+
+    Attributes:
+        idata: The draws, in ArviZ's schema.
+        diagnostics: ESS and R-hat of each monitored entry, by variable and position.
+        run: The settings that the run resolved, its seed among them.
+        notes: What was done to the data, in sentences.
+        data: The table that was fitted. A loaded fit may lack it.
+    """
+
+    title: ClassVar[str]
+
+    model: Any
+    idata: xr.DataTree
+    variables: Mapping[str, Variable]
+    diagnostics: pd.DataFrame
+    timing: Timing
+    run: RunInfo
+    notes: Sequence[str]
+    facts: Mapping[str, Any]
+    fingerprint: str
+    data: pd.DataFrame | None
+    _summaries: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
+
+    @abstractmethod
+    def predict(self, table: Any) -> pd.DataFrame:
+        """Predict for each row of a table."""
+
+    @abstractmethod
+    def exhibits(self) -> list[Table | Plot]:
+        """List the family's tables and plots in the order of the report."""
+
+    @abstractmethod
+    def findings(self) -> list[str]:
+        """State the main results in a few sentences."""
+
+    @abstractmethod
+    def methods(self) -> str:
+        """Describe the model and its priors, with sources."""
+
+    @property
+    def converged(self) -> bool:
+        """Whether every monitored quantity has enough effective draws, and the chains agree."""
+        return rule.passes(self.diagnostics)
+
+    @cached_property
+    def verdict(self) -> str:
+        """Say whether the chains converged and, if not, why and what to do."""
+        table = self.diagnostics
+        ess = table[["ess_bulk", "ess_tail"]].min(axis=1)
+        if self.converged:
+            return (
+                f"Converged: all {len(table):,} monitored quantities have at least "
+                f"{max(ess.min(), rule.LEAST_ESS):,.0f} effective draws, and the chains agree."
+            )
+        worst: Any = table.shortfall.argmax()
+        name, entry = table.index[worst]
+        reason = (
+            f"{self.run.draws} draws of each chain are too few to judge"
+            if np.isnan(ess.iloc[worst])
+            else f"{(table.shortfall > 1).sum():,} of {len(table):,} monitored quantities fall "
+            f"short. The worst is {self.variables[name].labels(name, self.coords)[entry]}, with "
+            f"{ess.iloc[worst]:.0f} effective draws ({rule.LEAST_ESS} are needed) and R-hat "
+            f"{table.r_hat.iloc[worst]:.3f}"
+        )
+        return f"Not converged: {reason}. Do not rely on these results. {ADVICE[self.run.stop]}"
+
+    @cached_property
+    def coords(self) -> Coords:
+        """The labels along each axis of the posterior."""
+        return {str(dim): index.tolist() for dim, index in self.idata["posterior"].indexes.items()}
+
+    def draws(self, name: str) -> NDArray[Any]:
+        """Return a variable's draws with the chains pooled along the first axis."""
+        posterior = self.idata["posterior"].dataset
+        values = posterior[
+            require_known(name, map(str, posterior.data_vars), "variable")
+        ].to_numpy()
+        return values.reshape(-1, *values.shape[2:])
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """Tabulate the headline variables: mean, sd, HDI, ESS, R-hat, and whether each converged.
+
+        A symmetric matrix is listed once. `attrs` holds the verdict and the notes on the data.
+        """
+        if prob not in self._summaries:
+            names = [name for name in self.idata["posterior"] if self.variables[name].headline]
+            self._summaries[prob] = pd.concat([self._summarise(name, prob) for name in names])
+        table = self._summaries[prob].copy()
+        table.attrs = {"verdict": self.verdict, "notes": list(self.notes)}
+        return table
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Make every table that the command line writes and the report shows."""
+        return {each.name: each.make() for each in self.exhibits() if isinstance(each, Table)}
+
+    def plots(self) -> dict[str, "Figure"]:
+        """Draw every plot that the report shows."""
+        plots = {each.name: each.make() for each in self.exhibits() if isinstance(each, Plot)}
+        return plots | {"traces": self.plot_traces()}
+
+    def plot_traces(self, count: int = 4) -> "Figure":
+        """Draw the chains of the quantities that are furthest from converging."""
+        from jaxbayes.report.plotting import traces
+
+        return traces(self, count)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML file that needs nothing else to display."""
+        from jaxbayes.report.page import write_report
+
+        write_report(self, path)
+
+    def save(self, path: str | os.PathLike[str], include_data: bool = False) -> None:
+        """Write the fit as netCDF. With `include_data` it holds the columns that were fitted."""
+        from jaxbayes.saving import save
+
+        save(self, path, include_data)
+
+    def require_data(self, purpose: str) -> pd.DataFrame:
+        """Return the fitted table, or say how to supply it."""
+        if self.data is None:
+            raise InputError(
+                f"{purpose} needs the rows that were fitted, which this saved fit does not hold. "
+                f"Open it with jb.load(path, data=table)."
+            )
+        return self.data
+
+    def __repr__(self) -> str:
+        run = self.run
+        thinned = f", one in {run.thin} kept" if run.thin > 1 else ""
+        heading = (
+            f"{type(self.model).__name__} fit: {run.chains} chains of {run.draws:,} draws"
+            f"{thinned}, after {run.warmup:,} warm-up sweeps (seed {run.seed})"
+        )
+        return "\n".join([heading, self.verdict, *self.notes])
+
+    def _summarise(self, name: str, prob: float) -> pd.DataFrame:
+        variable = self.variables[name]
+        positions = variable.positions(self.coords)
+        pooled = self.draws(name).reshape(self.run.chains * self.run.draws, -1)
+        checks: Any = self.diagnostics.loc[name]
+        if len(checks) < len(positions):
+            figures = diagnose(pooled.reshape(self.run.chains, self.run.draws, -1), positions)
+            checks = rule.assess(figures, self.run.chains, len(self.diagnostics))
+        table = describe(pooled, prob, positions)
+        for figure in ("ess_bulk", "ess_tail", "r_hat"):
+            table[figure] = checks[figure].to_numpy()
+        table["converged"] = checks.shortfall.to_numpy() <= 1
+        return table.set_axis(pd.Index(variable.labels(name, self.coords), name="quantity"))

@@ -1,0 +1,15 @@
+"""The model families, one folder each."""
+
+from importlib import import_module
+from typing import Any
+
+from jaxbayes.errors import require_known
+
+MODELS = {
+    **dict.fromkeys(["CopulaGraph", "GaussianGraph"], "jaxbayes.models.graph"),
+}
+
+
+def model_type(name: str) -> Any:
+    """Find a model's class by the name that configs and saved fits use."""
+    return getattr(import_module(MODELS[require_known(name, MODELS, "model")]), name)

@@ -1,0 +1,182 @@
+"""From a table to the items and clusters that a graph model reads."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxbayes import tables
+from jaxbayes.errors import InputError, listing
+
+MOST_ITEMS = 1000
+MISSING_CLUSTER = "missing"
+IDENTIFIER = re.compile(r"(?i:^(|unnamed: \d+|index|seqn|(.*[\W_])?id)$)|[a-z](Id|ID)$")
+
+type Ranges = Mapping[str, Sequence[float]]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A table's answers as numbers, in its row order.
+
+    Attributes:
+        values: Row × item, NaN where missing. An ordered category is its position.
+        categories: The ordered labels of the items that have them.
+        cluster: Each row's cluster, or None without a cluster column.
+        out_of_range: By item, the number of answers that `valid` made missing.
+    """
+
+    items: list[str]
+    values: NDArray[np.float64]
+    categories: dict[str, list[str]]
+    cluster: pd.Categorical | None
+    out_of_range: dict[str, int]
+
+    @property
+    def answered(self) -> NDArray[np.bool_]:
+        """Mark the rows with any answer. The others say nothing about any parameter."""
+        return ~np.isnan(self.values).all(1)
+
+    def fingerprint(self) -> str:
+        """Hash the answers and the clusters."""
+        cluster = None if self.cluster is None else self.cluster.tolist()
+        digest = hashlib.sha256(json.dumps([self.items, cluster]).encode())
+        # One bit pattern each for missing and for zero.
+        digest.update((np.nan_to_num(self.values, nan=np.inf) + 0.0).astype("<f8").tobytes())
+        return digest.hexdigest()
+
+
+def choose_items(
+    table: pd.DataFrame, columns: Sequence[str] | None, cluster: str | None
+) -> list[str]:
+    """Name the items: those asked for, or every column but the cluster's."""
+    if cluster is not None:
+        tables.column(table, cluster)
+    items = (
+        [name for name in table.columns if name != cluster] if columns is None else list(columns)
+    )
+    if not 2 <= len(items) <= MOST_ITEMS:
+        raise InputError(f"A graph takes 2 to {MOST_ITEMS} items, and this one has {len(items)}.")
+    if columns is None and (suspects := [name for name in items if _identifies_rows(table[name])]):
+        raise InputError(
+            f"Column {listing(suspects)} looks like a row or person number, not an item. Remove "
+            f"it, or list the items in `columns`."
+        )
+    return items
+
+
+def read_survey(
+    table: pd.DataFrame,
+    items: Sequence[str],
+    cluster: str | None,
+    valid: Ranges,
+    categories: Mapping[str, list[str]] | None = None,
+) -> Survey:
+    """Read the items and clusters. New rows pass the `categories` of the fitted ones."""
+    if categories is None:
+        categories = {
+            name: tables.labels(cells.cat.categories)
+            for name in items
+            if (cells := tables.column(table, name)).dtype == "category" and cells.cat.ordered
+        }
+    values = np.empty((len(table), len(items)), order="F")
+    out_of_range = {}
+    for position, name in enumerate(items):
+        cells = tables.column(table, name)
+        if name in categories and name in valid:
+            raise InputError(f"`valid` needs numbers, and {name!r} holds ordered categories.")
+        answers = (
+            _positions(cells, categories[name]) if name in categories else tables.numbers(cells)
+        )
+        low, high = valid.get(name, (-np.inf, np.inf))
+        outside = (answers < low) | (answers > high)
+        values[:, position] = np.where(outside, np.nan, answers)
+        if outside.any():
+            out_of_range[name] = int(outside.sum())
+    groups = None if cluster is None else _clusters(tables.column(table, cluster))
+    return Survey(list(items), values, dict(categories), groups, out_of_range)
+
+
+def describe_survey(survey: Survey, cluster: str | None) -> list[str]:
+    """Say what was fitted, and what was done to it."""
+    answered = survey.answered
+    missing = np.isnan(survey.values[answered])
+    notes = [f"{len(missing):,} rows and {len(survey.items)} items were analysed."]
+    if not answered.all():
+        notes.append(f"Rows with no answer at all carry no information: {(~answered).sum():,}.")
+    if missing.any():
+        notes.append(
+            f"{missing.sum():,} answers ({missing.mean():.1%}) are missing, in "
+            f"{missing.any(1).sum():,} rows. Those rows were kept, and the model treats the gaps "
+            f"as missing at random."
+        )
+    if survey.out_of_range:
+        counts = ", ".join(f"{count:,} in {name}" for name, count in survey.out_of_range.items())
+        notes.append(f"Answers outside their valid range were treated as missing: {counts}.")
+    if survey.cluster is not None:
+        sizes = survey.cluster[answered].remove_unused_categories().value_counts()
+        notes.append(
+            f'The column "{cluster}" puts the rows into {len(sizes):,} clusters, of '
+            f"{sizes.min():,} to {sizes.max():,} rows each."
+        )
+        if MISSING_CLUSTER in sizes:
+            notes.append(
+                f"{sizes[MISSING_CLUSTER]:,} rows have no {cluster}; they form the cluster "
+                f'"{MISSING_CLUSTER}".'
+            )
+    return notes
+
+
+def describe_items(survey: Survey) -> list[dict[str, object]]:
+    """Give each item's range and gaps, where a reader can spot a code such as -99."""
+    rows = []
+    for name, answers in zip(survey.items, survey.values[survey.answered].T, strict=True):
+        levels = np.unique(answers[~np.isnan(answers)])
+        labels = survey.categories.get(name)
+        lowest, highest = (labels[int(end)] if labels else float(end) for end in levels[[0, -1]])
+        gaps = int(np.isnan(answers).sum())
+        rows.append(
+            {
+                "item": name,
+                "levels": len(levels),
+                "lowest": lowest,
+                "highest": highest,
+                "answers": len(answers) - gaps,
+                "missing": gaps,
+            }
+        )
+    return rows
+
+
+def _identifies_rows(cells: pd.Series) -> bool:
+    cells = cells.dropna()
+    if IDENTIFIER.search(str(cells.name)):
+        return cells.nunique() > max(20, len(cells) / 20) or (len(cells) > 2 and cells.is_unique)
+    return (
+        cells.dtype.kind in "iuf"
+        and len(cells) >= 20
+        and bool((np.diff(cells.to_numpy(float)) == 1).all())
+    )
+
+
+def _positions(cells: pd.Series, categories: list[str]) -> NDArray[np.float64]:
+    codes, distinct = pd.factorize(cells)
+    found = pd.Index(categories).get_indexer(pd.Index(tables.labels(distinct)))
+    positions = np.append(found.astype(float), np.nan)[codes]
+    if (unknown := positions < 0).any():
+        raise InputError(
+            f"Column {cells.name!r} holds {listing(cells[unknown].unique().tolist())} "
+            f"({tables.rows_named(unknown)}). The fit knows only {listing(categories, 12)}."
+        )
+    return positions
+
+
+def _clusters(cells: pd.Series) -> pd.Categorical:
+    codes, distinct = pd.factorize(cells, sort=True)
+    names = [name or MISSING_CLUSTER for name in tables.labels(distinct)] + [MISSING_CLUSTER]
+    return pd.Categorical(np.array(names, object)[codes], list(dict.fromkeys(names)))

@@ -1,0 +1,83 @@
+"""The HTML report."""
+
+import base64
+import os
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import pandas as pd
+
+from jaxbayes import __version__
+from jaxbayes.files import replacing
+from jaxbayes.report.exhibits import Plot, Table
+from jaxbayes.report.plotting import to_svg
+
+if TYPE_CHECKING:
+    from jaxbayes.fit import Fit
+
+MOST_ROWS = 500
+
+
+def write_report(fit: "Fit", path: str | os.PathLike[str]) -> None:
+    """Write the report; see `Fit.report`."""
+    checks: list[Table | Plot] = [
+        Table(
+            "diagnostics",
+            lambda: _diagnostics(fit),
+            "Sampling checks",
+            "Effective draws count how many independent draws the chains are worth; 400 are "
+            "needed. R-hat is near 1 when the chains agree. Its limit of 1.01 is widened to allow "
+            "for chance among many quantities.",
+            lambda table: table,
+        ),
+        Plot(
+            "traces",
+            fit.plot_traces,
+            "The slowest quantities",
+            "Each colour is a chain. Chains that have converged overlap and show no trend.",
+        ),
+    ]
+    loader = jinja2.PackageLoader("jaxbayes.report", "")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    page = environment.get_template("page.html").render(
+        fit=fit,
+        results=_sections(fit.exhibits()),
+        checks=_sections(checks),
+        version=__version__,
+    )
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8")
+
+
+def _sections(exhibits: list[Table | Plot]) -> list[dict[str, Any]]:
+    sections: list[dict[str, Any]] = []
+    for each in exhibits:
+        if isinstance(each, Plot):
+            image = base64.b64encode(to_svg(each.make()).encode()).decode()
+            sections.append({"exhibit": each, "image": image})
+        elif each.for_reader:
+            table = each.for_reader(each.make())
+            rows = table.head(MOST_ROWS).to_numpy().tolist()
+            sections.append(
+                {"exhibit": each, "header": table.columns, "rows": rows, "total": len(table)}
+            )
+    return sections
+
+
+def _diagnostics(fit: "Fit") -> pd.DataFrame:
+    def figure(value: float, spec: str) -> str:
+        return "too few draws" if pd.isna(value) else format(value, spec)
+
+    return pd.DataFrame(
+        {
+            "Variable": name,
+            "Quantities": f"{len(rows):,}",
+            "Falling short": f"{(rows.shortfall > 1).sum():,}",
+            "Fewest effective draws": figure(rows.ess_bulk.min(), ",.0f"),
+            "Fewest in the tails": figure(rows.ess_tail.min(), ",.0f"),
+            "Largest R-hat": figure(rows.r_hat.max(), ".3f"),
+        }
+        for name, rows in fit.diagnostics.groupby("variable")
+    )

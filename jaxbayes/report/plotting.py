@@ -1,0 +1,129 @@
+"""Plots that any family can use. They are plain figures: nothing touches pyplot's state."""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from jaxbayes.fit import Fit
+
+POSITIVE, NEGATIVE, MUTED, ALARM = "#2166ac", "#c8481c", "#8a8f98", "#b3261e"
+SIGNED = LinearSegmentedColormap.from_list("signed", [NEGATIVE, "white", POSITIVE])
+STYLE: dict[Any, Any] = {
+    # A $ in a column name is text, not mathematics.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "svg.fonttype": "none",
+}
+LONGEST_LABEL = 32
+MOST_TRACE_POINTS = 500
+MOST_TRACE_CHAINS = 8
+
+
+class NotebookFigure(Figure):
+    """A figure that a notebook displays although pyplot never saw it."""
+
+    def _repr_svg_(self) -> str:
+        return to_svg(self)
+
+
+@contextmanager
+def canvas(fit: "Fit", width: float, height: float) -> Iterator[Figure]:
+    """Yield a figure in the house style. That of an unconverged fit says so."""
+    with mpl.rc_context(STYLE):
+        figure = NotebookFigure(figsize=(width, height), layout="constrained")
+        if not fit.converged:
+            figure.suptitle("Not converged: do not rely on this plot", color=ALARM, weight="bold")
+        yield figure
+
+
+def to_svg(figure: Figure) -> str:
+    """Render a figure with its text left as text, for the browser's fonts to draw."""
+    buffer = io.StringIO()
+    with mpl.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()
+
+
+def shorten(labels: Any, longest: int = LONGEST_LABEL) -> list[str]:
+    """Fit labels on one short line, keeping both ends, which is where they tend to differ."""
+    lines = [
+        " ".join("".join(c if c.isprintable() else " " for c in str(label)).split())
+        for label in labels
+    ]
+    half = longest // 2
+    return [
+        line if len(line) <= longest else f"{line[: half - 1]}…{line[-half:]}" for line in lines
+    ]
+
+
+def forest(fit: "Fit", table: pd.DataFrame, axis_label: str) -> Figure:
+    """Draw each row's mean, with its interval if it has one. Long tables wrap into panels."""
+    panels = min(3, -(-len(table) // 40))
+    length = -(-len(table) // panels)
+    with canvas(fit, 6 + 1.5 * panels, 1 + 0.19 * length) as figure:
+        for panel, axes in enumerate(figure.subplots(1, panels, sharex=True, squeeze=False)[0]):
+            rows = table.iloc[panel * length : (panel + 1) * length]
+            positions = np.arange(len(rows))
+            if "hdi_low" in rows:
+                axes.hlines(positions, rows.hdi_low, rows.hdi_high, color=POSITIVE, alpha=0.5, lw=2)
+            axes.plot(rows["mean"], positions, "o", color=POSITIVE, markersize=4)
+            axes.axvline(0, color=MUTED, lw=0.8)
+            axes.set_yticks(positions, shorten(rows.index))
+            axes.set_ylim(length - 0.5, -0.5)
+            axes.grid(axis="y", color="#eeeeee")
+        figure.supxlabel(axis_label, size=9)
+    return figure
+
+
+def heat_map(
+    fit: "Fit", values: NDArray[Any], rows: Sequence[str], columns: Sequence[str], scale_label: str
+) -> Figure:
+    """Draw a matrix of signed values. NaN is grey, and labels too many to read are left out."""
+    cell = float(np.clip(8.5 / max(values.shape), 0.02, 0.6))
+    size = min(9, 72 * cell * 0.9)
+    width, height = (max(cell * count, 0.9) for count in values.shape[::-1])
+    with canvas(fit, width + 2.6, max(height + 1.4, 2.8)) as figure:
+        axes = figure.subplots()
+        limit = np.nanmax(np.abs(values))
+        colours = SIGNED.with_extremes(bad="#d9dbe0")
+        image = axes.imshow(
+            values, colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
+        )
+        for axis, labels, rotation in ((axes.xaxis, columns, 90), (axes.yaxis, rows, 0)):
+            legible = shorten(labels) if size >= 4 else []
+            axis.set_ticks(range(len(legible)), legible, size=size, rotation=rotation)
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+        figure.colorbar(image, label=scale_label, shrink=min(1, 3 / height), aspect=14)
+    return figure
+
+
+def traces(fit: "Fit", count: int) -> Figure:
+    """Draw the chains of the quantities with the largest shortfall."""
+    worst = fit.diagnostics.shortfall.nlargest(count).index
+    stride = -(-fit.run.draws // MOST_TRACE_POINTS)
+    with canvas(fit, 9, 0.6 + 1.25 * len(worst)) as figure:
+        panels = figure.subplots(len(worst), 1, sharex=True, squeeze=False)[:, 0]
+        for axes, (name, entry) in zip(panels, worst, strict=True):
+            variable = fit.variables[name]
+            chains = fit.draws(name).reshape(fit.run.chains, fit.run.draws, -1)
+            shown = chains[:MOST_TRACE_CHAINS, ::stride, variable.positions(fit.coords)[entry]]
+            axes.plot(np.arange(fit.run.draws)[::stride], shown.T, lw=0.5, alpha=0.8)
+            title = shorten([variable.labels(name, fit.coords)[entry]], 90)[0]
+            axes.set_title(title, loc="left", size=9)
+        panels[-1].set_xlabel("Draw")
+    return figure

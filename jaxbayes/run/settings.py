@@ -1,0 +1,77 @@
+"""The arguments of `fit`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from jaxbayes.errors import InputError, require_between, require_count, require_known
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to run a model. Every model's `fit` takes these as keyword arguments.
+
+    Attributes:
+        chains: By default 4 to 8 on a CPU, by its cores, and 32 on an accelerator.
+        warmup: Sweeps of each chain before any is kept. The model sets the default.
+        draws: Draws for each chain. By default the run goes on until it converges.
+        max_draws: Without `draws`, the run gives up after this many for each chain.
+        seed: By default a random one, which the fit records.
+        sampler: "auto" is the model's fastest exact sampler.
+        dtype: "float32" or "float64". The model sets the default.
+        devices: "cpu", "gpu", "tpu" or a list of JAX devices. By default, JAX's local devices.
+        memory_gb: Room for the kept draws, which are thinned to fit. By default 1, or what a
+            verdict needs if that is more.
+        progress: Whether to show a progress bar. By default, in a terminal or a notebook.
+    """
+
+    chains: int | None = None
+    warmup: int | None = None
+    draws: int | None = None
+    max_draws: int = 50_000
+    seed: int | None = None
+    sampler: str = "auto"
+    dtype: str | None = None
+    devices: str | Sequence[Any] | None = None
+    memory_gb: float | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name, least, most in (
+            ("chains", 1, 65_536),
+            ("warmup", 0, 10**9),
+            ("draws", 1, 10**9),
+            ("seed", 0, 2**32 - 1),
+        ):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name), least, most)
+        require_count("max_draws", self.max_draws, 1, 10**9)
+        if self.memory_gb is not None:
+            require_between("memory_gb", self.memory_gb, 0, 1e6)
+        if self.dtype not in (None, "float32", "float64", np.float32, np.float64):
+            raise InputError(f'dtype must be "float32" or "float64", not {self.dtype!r}.')
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
+        """Build settings, suggesting the right name for a mistyped one."""
+        for name in keywords:
+            require_known(name, (field.name for field in fields(cls)), "run setting")
+        return cls(**keywords)
+
+    def find_devices(self) -> list[Any]:
+        """Return the devices asked for. One that is absent is an error."""
+        if self.devices is None or isinstance(self.devices, str):
+            try:
+                return list(jax.local_devices(backend=self.devices))
+            except RuntimeError as error:
+                raise InputError(
+                    f"JAX finds no {self.devices!r} device. Install its build for that "
+                    f'accelerator, or use devices="cpu".'
+                ) from error
+        devices = list(self.devices) if isinstance(self.devices, Sequence) else []
+        if not devices or not all(isinstance(device, jax.Device) for device in devices):
+            raise InputError('devices must be "cpu", "gpu", "tpu" or a list of JAX devices.')
+        return devices

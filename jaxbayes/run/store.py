@@ -1,0 +1,109 @@
+"""The kept draws of a run, in bounded memory."""
+
+import math
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from jaxbayes.errors import InputError
+from jaxbayes_kernels import Record
+
+GB = 10**9
+DEFAULT_BUDGET = 1 * GB
+# A store that has just been halved must still be able to show an ESS of 400.
+FEWEST_DRAWS = 3200
+FEWEST_CHAIN_DRAWS = 40
+# Chains that have not converged in this many draws are correlated enough to thin at no loss.
+MOST_CHAIN_DRAWS = 4000
+# A sweep holds its state, the next one and temporaries of like size.
+STATE_COPIES = 4
+
+
+def affordable_draws(
+    draw_bytes: int, state_bytes: int, chains: int, wanted: int | None, memory_gb: float | None
+) -> int:
+    """Say how many draws of each chain to make room for, or refuse a run that cannot fit."""
+    fewest = max(FEWEST_DRAWS // chains, FEWEST_CHAIN_DRAWS)
+    affordable = max(DEFAULT_BUDGET // (chains * draw_bytes), fewest)
+    if memory_gb is not None:
+        affordable = int(memory_gb * GB / (chains * draw_bytes))
+        if affordable < (least := min(fewest, wanted or fewest)):
+            raise InputError(
+                f"memory_gb={memory_gb:g} holds {affordable} draws of each chain, and this run "
+                f"needs {least}: {least * chains * draw_bytes / GB:.2g} GB. Raise memory_gb."
+            )
+    draws = min(affordable, wanted or max(MOST_CHAIN_DRAWS, fewest))
+    needed = chains * (draws * draw_bytes + STATE_COPIES * state_bytes)
+    if needed > (free := psutil.virtual_memory().available):
+        raise InputError(
+            f"This run needs about {needed / GB:.1f} GB of memory for {chains} chains of {draws} "
+            f"draws, and {free / GB:.1f} GB is free. Use fewer chains, draws or columns."
+        )
+    return draws
+
+
+class Store:
+    """Draws as chain × draw × entry, and running sums. When full, it drops every other record."""
+
+    def __init__(self, shapes: Record, chains: int, records: int, batch: int, thin: int) -> None:
+        self.room, self.batch, self.thin = records, batch, thin
+        self.records = 0
+        self._draws = {
+            name: np.empty((chains, records, batch, math.prod(leaf.shape) // batch), leaf.dtype)
+            for name, leaf in shapes.draws.items()
+        }
+        self._sums = {name: np.zeros(leaf.shape) for name, leaf in shapes.averages.items()}
+        self._summed = 0
+        self._marks: list[tuple[int, int, dict[str, NDArray[Any]]]] = []
+
+    @property
+    def sweeps(self) -> int:
+        """The sweeps that the kept draws span."""
+        return self.records * self.thin
+
+    def append(self, chunk: Record) -> None:
+        """Keep a chunk of chain × record draws."""
+        chains, records = next(iter(chunk.draws.values())).shape[:2]
+        for name, kept in self._draws.items():
+            new = chunk.draws[name].reshape(chains, records, self.batch, -1)
+            kept[:, self.records : self.records + records] = new
+        self._sums = {
+            name: total + chunk.averages[name].sum(0, dtype=float)
+            for name, total in self._sums.items()
+        }
+        self._summed += chains * records
+        self.records += records
+
+    def halve(self) -> None:
+        """Make room by doubling the distance between records."""
+        for kept in self._draws.values():
+            for chain in kept:
+                chain[: self.records // 2] = chain[1 : self.records : 2]
+        self.records //= 2
+        self.thin *= 2
+
+    def mark(self) -> None:
+        """Remember the running sums here, so that what came before can become warm-up."""
+        self._marks.append((self.sweeps, self._summed, self._sums))
+
+    def middle_mark(self) -> int:
+        """Return the last marked sweep in the first half of the run, or 0."""
+        self._marks = [mark for mark in self._marks if 4 * mark[0] >= self.sweeps]
+        return max((mark[0] for mark in self._marks if 2 * mark[0] <= self.sweeps), default=0)
+
+    def draws(self, since: int = 0) -> dict[str, NDArray[Any]]:
+        """View the draws made after this many sweeps."""
+        window = slice(since // self.thin, self.records)
+        return {
+            name: kept[:, window].reshape(len(kept), -1, kept.shape[-1])
+            for name, kept in self._draws.items()
+        }
+
+    def averages(self, since: int = 0) -> dict[str, NDArray[Any]]:
+        """Average the terms recorded after a marked sweep."""
+        nothing: Any = 0, 0, dict.fromkeys(self._sums, 0)
+        _, summed, sums = next((mark for mark in self._marks if mark[0] == since), nothing)
+        count = self._summed - summed
+        return {name: (total - sums[name]) / count for name, total in self._sums.items()}

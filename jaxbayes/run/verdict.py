@@ -1,0 +1,75 @@
+"""The one rule that both stops a run and says whether it converged."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import chdtri
+
+from jaxbayes.run.diagnostics import Draws, compared_groups, diagnose
+
+LEAST_ESS = 400
+R_HAT_LIMIT = 1.01
+FALSE_ALARMS = 0.05
+WATCHED = 48
+
+
+def r_hat_limit(ess: Any, chains: int, quantities: int) -> Any:
+    """Widen 1.01 to what the worst of this many converged quantities reaches by chance."""
+    groups = len(np.unique(compared_groups(chains)))
+    # Each quantity has two R-hats: of its ranks, and of its distances from the median.
+    extreme = chdtri(groups - 1, FALSE_ALARMS / (2 * quantities)) * groups / (groups - 1)
+    return np.maximum(R_HAT_LIMIT, np.sqrt(1 + extreme / np.maximum(ess, LEAST_ESS)))
+
+
+def assess(figures: pd.DataFrame, chains: int, quantities: int) -> pd.DataFrame:
+    """Apply the rule to diagnostics. A `shortfall` above 1 fails, by roughly that factor."""
+    excesses = [
+        (figures[f"r_hat_{kind}"] - 1)
+        / (r_hat_limit(figures[f"ess_{kind}"], chains, quantities) - 1)
+        for kind in ("bulk", "folded")
+    ]
+    shortfall = np.max([*excesses, LEAST_ESS / figures.ess_bulk, LEAST_ESS / figures.ess_tail], 0)
+    return figures[["ess_bulk", "ess_tail"]].assign(
+        r_hat=np.maximum(figures.r_hat_bulk, figures.r_hat_folded),
+        shortfall=np.where(figures.constant, 0, np.where(np.isnan(shortfall), np.inf, shortfall)),
+    )
+
+
+class Judge:
+    """Applies the rule to the monitored entries of a run's draws."""
+
+    def __init__(self, monitored: Mapping[str, NDArray[np.intp]]) -> None:
+        self.monitored = {name: entries for name, entries in monitored.items() if len(entries)}
+        self.quantities = sum(map(len, self.monitored.values()))
+        self._watched = {
+            name: entries[:: max(1, len(entries) // WATCHED)]
+            for name, entries in self.monitored.items()
+        }
+
+    def screen(self, draws: Mapping[str, Draws]) -> pd.DataFrame:
+        """Assess only the entries that did worst so far. While they fail, so does the whole."""
+        return self._assess(draws, self._watched)
+
+    def examine(self, draws: Mapping[str, Draws]) -> pd.DataFrame:
+        """Assess every monitored entry."""
+        table = self._assess(draws, self.monitored)
+        worst = table.shortfall.nlargest(4 * WATCHED).index.to_frame(index=False)
+        self._watched = {
+            str(name): rows.entry.to_numpy() for name, rows in worst.groupby("variable")
+        }
+        return table
+
+    def _assess(
+        self, draws: Mapping[str, Draws], entries: Mapping[str, NDArray[np.intp]]
+    ) -> pd.DataFrame:
+        figures = {name: diagnose(draws[name], chosen) for name, chosen in entries.items()}
+        chains = len(next(iter(draws.values())))
+        return assess(pd.concat(figures, names=["variable", "entry"]), chains, self.quantities)
+
+
+def passes(table: pd.DataFrame) -> bool:
+    """Say whether every assessed entry meets the rule."""
+    return bool((table.shortfall <= 1).all())

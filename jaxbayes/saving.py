@@ -1,0 +1,96 @@
+"""Saved fits: netCDF in ArviZ's schema, with one more group and no pickle."""
+
+import io
+import json
+import os
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxbayes import __version__
+from jaxbayes.errors import InputError
+from jaxbayes.files import replacing
+from jaxbayes.fit import Fit
+from jaxbayes.models import model_type
+from jaxbayes.run.runner import RunInfo, Timing
+from jaxbayes.tables import TableLike, as_frame
+from jaxbayes.variables import Variable
+
+FORMAT = 1
+GROUP = "jaxbayes"
+FIGURES = ["ess_bulk", "ess_tail", "r_hat", "shortfall"]
+
+
+def describe_fit(fit: Fit) -> dict[str, Any]:
+    """Give the model, the resolved settings and the timings as plain values."""
+    return {
+        "model": {"name": type(fit.model).__name__, **asdict(fit.model)},
+        "run": asdict(fit.run),
+        "timing": asdict(fit.timing),
+        "notes": list(fit.notes),
+    }
+
+
+def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
+    """Write a fit; see `Fit.save`."""
+    header = describe_fit(fit) | {
+        "variables": {name: asdict(variable) for name, variable in fit.variables.items()},
+        "facts": fit.facts,
+        "fingerprint": fit.fingerprint,
+    }
+    arrays = {
+        name: ("monitored", cells.to_numpy())
+        for name, cells in fit.diagnostics.reset_index().items()
+    }
+    if include_data:
+        rows = fit.require_data("include_data=True")[fit.model.used_columns()]
+        # Parquet needs one type in a column. The model reads such a column as text anyway.
+        rows = rows.astype({name: "string" for name in rows if rows[name].dtype == object})
+        arrays["data"] = "byte", np.frombuffer(rows.to_parquet(), np.uint8)
+    tree = fit.idata.copy()
+    attrs = {"format": FORMAT, "version": __version__, "header": json.dumps(header)}
+    tree[GROUP] = xr.Dataset(arrays, attrs=attrs)
+    with replacing(path) as partial:
+        tree.to_netcdf(partial, engine="h5netcdf")
+
+
+def load(path: str | os.PathLike[str], data: TableLike | None = None) -> Any:
+    """Open a saved fit. Pass the fitted table as `data` for what needs its rows."""
+    try:
+        with xr.open_datatree(path, engine="h5netcdf") as opened:
+            tree = opened.load()
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot open {path} as a saved fit: {error}") from error
+    if GROUP not in tree.children:
+        raise InputError(f"{path} is a netCDF file, but not a fit saved by jaxbayes.")
+    own = tree[GROUP].to_dataset()
+    if own.attrs["format"] > FORMAT:
+        raise InputError(
+            f"{path} was saved by jaxbayes {own.attrs['version']}. Upgrade to open it."
+        )
+    header = json.loads(own.attrs["header"])
+    model = model_type(header["model"].pop("name"))(**header["model"])
+    table = pd.read_parquet(io.BytesIO(own["data"].values.tobytes())) if "data" in own else None
+    if data is not None:
+        table = as_frame(data).copy()
+        if model.fingerprint(table) != header["fingerprint"]:
+            raise InputError(f"This is not the table that {path} was fitted to: its values differ.")
+    diagnostics = pd.DataFrame({name: own[name].values for name in ("variable", "entry", *FIGURES)})
+    return model.fit_type(
+        model=model,
+        idata=tree.drop_nodes(GROUP),
+        variables={
+            name: Variable(**fields | {"dims": tuple(fields["dims"])})
+            for name, fields in header["variables"].items()
+        },
+        diagnostics=diagnostics.set_index(["variable", "entry"]),
+        timing=Timing(**header["timing"]),
+        run=RunInfo(**header["run"]),
+        notes=tuple(header["notes"]),
+        facts=header["facts"],
+        fingerprint=header["fingerprint"],
+        data=table,
+    )

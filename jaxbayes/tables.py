@@ -1,0 +1,151 @@
+"""Reading tables, taking checked columns from them, and writing tables for spreadsheets."""
+
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxbayes.errors import InputError, listing, require_known
+
+# A pandas or polars frame, or the path of a file.
+type TableLike = Any
+
+# Not pandas' own list, which has "None": in a survey that is an answer.
+MISSING_SPELLINGS = ["", " ", ".", "NA", "N/A", "na", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
+OTHER_FORMATS = {".xls", ".xlsx", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".rdata"}
+FORMULA_START = re.compile(r"^(?=[=+\-@\t\r])")
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    separator: str | None = None,
+    decimal: str = ".",
+    encoding: str = "utf-8",
+    skip_rows: int = 0,
+) -> pd.DataFrame:
+    """Read a CSV or TSV file, compressed or not, or a Parquet file.
+
+    The separator defaults to a tab for `.tsv` files and to a comma otherwise.
+    """
+    path = Path(path)
+    if path.suffix.lower() in OTHER_FORMATS:
+        raise InputError(f"{path} is not a CSV, TSV or Parquet file. Save it as one of those.")
+    options: dict[str, Any] = {
+        "sep": separator or ("\t" if ".tsv" in map(str.lower, path.suffixes) else ","),
+        "encoding": encoding,
+        "skiprows": skip_rows,
+        "skipinitialspace": True,
+        "keep_default_na": False,
+    }
+    advice = "pass it to jb.read_table or set it under [data] in the config"
+    try:
+        if path.suffix.lower() == ".parquet":
+            return pd.read_parquet(path)
+        # Read apart, since pandas renames repeated names and indexes by a surplus first field.
+        header = pd.read_csv(path, header=None, nrows=2, dtype=str, **options).iloc[0]
+        table = pd.read_csv(
+            path, decimal=decimal, na_values=MISSING_SPELLINGS, low_memory=False, **options
+        )
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {encoding} text. Save it as CSV UTF-8, or name its encoding, such as "
+            f'encoding = "cp1252" or "utf-16": {advice}.'
+        ) from error
+    except pd.errors.ParserError as error:
+        raise InputError(
+            f"The lines of {path} differ in their number of fields ({str(error).strip()}). For "
+            f"a title above the header give skip_rows, and for other marks separator and decimal: "
+            f"{advice}."
+        ) from error
+    except (OSError, ValueError, LookupError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
+    if len(header) == 1 and (mark := re.search(r"[;\t|,]", header.iloc[0])):
+        raise InputError(f"{path} seems to need separator = {mark[0]!r}: {advice}.")
+    table.columns = pd.Index(header.fillna("").str.strip())
+    unnamed = table.columns == ""
+    return table.loc[:, ~(unnamed & table.isna().all().to_numpy())]
+
+
+def as_frame(data: TableLike) -> pd.DataFrame:
+    """Return any accepted table as a pandas frame with distinct column names, all text."""
+    if isinstance(data, str | os.PathLike):
+        data = read_table(data)
+    elif hasattr(data, "to_pandas"):
+        data = data.to_pandas()
+    if not isinstance(data, pd.DataFrame):
+        raise InputError(
+            f"The data must be a pandas or polars frame or a path, not {type(data).__name__}."
+        )
+    frame = data.set_axis([str(name) for name in data.columns], axis="columns")
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise InputError(
+            f"Several columns are named {listing(repeated)}. Give each its own name, in the "
+            f"table's first row."
+        )
+    if frame.empty:
+        raise InputError("The table has no rows.")
+    return frame
+
+
+def column(table: pd.DataFrame, name: str) -> pd.Series:
+    """Take a column, suggesting the nearest name if there is none."""
+    return table[require_known(name, table.columns, "column")]
+
+
+def rows_named(flagged: NDArray[np.bool_]) -> str:
+    """Name the flagged rows as a person counts them: from 1, without the header."""
+    positions = (np.flatnonzero(flagged) + 1).tolist()
+    return f"{'row' if len(positions) == 1 else 'rows'} {listing(positions)}"
+
+
+def numbers(values: pd.Series) -> NDArray[np.float64]:
+    """Return a column as finite numbers with NaN for gaps, or say which cells are not."""
+    if values.dtype.kind in "mMc":
+        raise InputError(f"Column {values.name!r} holds {values.dtype} values. Give it as numbers.")
+    parsed = pd.to_numeric(
+        values.astype(object) if values.dtype == "category" else values, "coerce"
+    )
+    result = parsed.to_numpy(float, na_value=np.nan)
+    bad = ~np.isfinite(result) & values.notna().to_numpy()
+    if bad.any():
+        raise InputError(
+            f"Column {values.name!r} holds values that are not finite numbers, such as "
+            f"{listing(values[bad].unique().tolist(), 3)} ({rows_named(bad)}). Text has no order: "
+            f"code the answers as numbers or as an ordered pandas Categorical, leave missing "
+            f"cells empty, or leave the column out."
+        )
+    return result
+
+
+def label(value: object) -> str:
+    """Write a value as a label. A gap makes pandas read 1 as 1.0, so whole numbers lose the .0."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    return str(value).strip()
+
+
+def labels(values: object) -> list[str]:
+    """Write one value or several as labels."""
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return [label(value) for value in (values if several else [values])]  # type: ignore[attr-defined]
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def as_text(cell: object) -> object:
+        return FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell
+
+    if any(table.index.names):
+        table = table.reset_index()
+    safe = table.apply(lambda cells: cells if cells.dtype.kind in "biuf" else cells.map(as_text))
+    safe.rename(columns=as_text).to_csv(path, index=False, float_format="%.6g", encoding="utf-8")

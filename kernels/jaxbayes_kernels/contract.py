@@ -1,0 +1,92 @@
+"""What a sampler gives the runner: a few pure functions over NamedTuples of arrays."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+from jaxtyping import Array, PRNGKeyArray
+
+type State = Any
+type Data = Any
+type Tuning = Any
+type Info = dict[str, Array]
+type Update = Callable[[PRNGKeyArray, State, Tuning, Data], tuple[State, Info]]
+
+
+class Block(NamedTuple):
+    """One named update of a sweep. It leaves the posterior invariant by itself."""
+
+    name: str
+    update: Update
+
+
+class Record(NamedTuple):
+    """What one sweep of one chain contributes to the result.
+
+    `draws` are kept. `averages` hold terms too wide to keep, such as one for each row: only their
+    running mean survives.
+    """
+
+    draws: dict[str, Array]
+    averages: dict[str, Array]
+
+
+def _no_tuning(data: Data) -> Tuning:
+    return ()
+
+
+class Kernel(NamedTuple):
+    """A sampler for one chain. The runner adds chains, devices, warm-up and stopping.
+
+    A kernel is the key of its compiled code, so build it in a cached function of its settings.
+
+    Attributes:
+        init: `(key, data) -> state`, dispersed over keys.
+        blocks: The updates of a sweep, in order.
+        record: `(state, data) -> Record`.
+        init_tuning: `data -> tuning`, which all chains share.
+        adapt: `(tuning, states, infos) -> tuning`, after each warm-up sweep. `states` and `infos`
+            have a leading axis over all chains.
+        revise: `(tuning, states, data) -> (kernel, tuning, states) | None`. It runs on the host
+            between the phases of warm-up, and may change the program and the shape of the state.
+        batch: Where one sweep gives several draws, their number. Every entry of `Record.draws`
+            then has a leading axis of this length.
+    """
+
+    init: Callable[[PRNGKeyArray, Data], State]
+    blocks: tuple[Block, ...]
+    record: Callable[[State, Data], Record]
+    init_tuning: Callable[[Data], Tuning] = _no_tuning
+    adapt: Callable[[Tuning, State, Info], Tuning] | None = None
+    revise: Callable[[Tuning, State, Data], "tuple[Kernel, Tuning, State] | None"] | None = None
+    batch: int | None = None
+
+    def step(
+        self, key: PRNGKeyArray, state: State, tuning: Tuning, data: Data
+    ) -> tuple[State, Info]:
+        """Run one sweep."""
+        info: Info = {}
+        for index in range(len(self.blocks)):
+            state, block_info = self.run_block(index, key, state, tuning, data)
+            info |= block_info
+        return state, info
+
+    def run_block(
+        self, index: int, key: PRNGKeyArray, state: State, tuning: Tuning, data: Data
+    ) -> tuple[State, Info]:
+        """Run one block as the sweep with this key does."""
+        name, update = self.blocks[index]
+        precision = jax.config.jax_default_matmul_precision or exact_precision(
+            jax.default_backend()
+        )
+        with jax.named_scope(name), jax.default_matmul_precision(precision):
+            return update(jax.random.fold_in(key, index), state, tuning, data)
+
+
+def exact_precision(platform: str) -> str:
+    """Name the precision at which float32 matrix products keep all their digits.
+
+    Accelerators round the factors by default. A CPU never does, and asking it for "highest" makes
+    matrix-vector products over ten times slower.
+    """
+    return "default" if platform == "cpu" else "highest"

@@ -1,0 +1,86 @@
+"""Turn NumPy arrays of answers into the graph kernels' data, on the host and in float64."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from jaxbayes_kernels.graph.clusters import Clusters
+from jaxbayes_kernels.graph.column import Shrinkage
+from jaxbayes_kernels.graph.copula import CopulaData
+from jaxbayes_kernels.graph.gaussian import Gaps, GaussianData
+from jaxbayes_kernels.graph.latent import Answers
+from jaxbayes_kernels.graph.warp import KNOTS
+
+# Where an item has more levels than knots, the knots span this many sd on each side.
+KNOT_RANGE = 2.3
+SMALLEST_GAP_BUCKET = 1024
+
+
+def copula_data(
+    values: NDArray[np.floating],
+    cluster: NDArray[np.integer] | None = None,
+    *,
+    s: float,
+    t: float,
+    kappa: float = 0.01,
+    df: float | None = None,
+) -> CopulaData:
+    """Rank `values` (row × item, NaN where missing). Each item needs two distinct answers.
+
+    `cluster` numbers the rows' clusters from 0, with none unused.
+    """
+    ranked = [_rank(item) for item in values.T]
+    answers: Any = map(np.stack, zip(*(item for item, _ in ranked), strict=True))
+    hidden_share: Any = np.array([share for _, share in ranked])
+    clusters = None
+    if cluster is not None:
+        asked = np.zeros((cluster.max() + 1, values.shape[1]), bool)
+        np.logical_or.at(asked, cluster, ~np.isnan(values))
+        df = values.shape[1] + 2 if df is None else df
+        sizes = np.bincount(cluster).astype(float)
+        fields: Any = cluster.astype(np.uint32), sizes, ~asked, *_scalars(df, kappa)
+        clusters = Clusters(*fields)
+    return CopulaData(Answers(*answers), hidden_share, Shrinkage(*_scalars(s, t)), clusters)
+
+
+def gaussian_data(values: NDArray[np.floating], *, s: float, t: float) -> GaussianData:
+    """Reduce standardised `values` (row × item, NaN where missing)."""
+    has_gap = np.isnan(values).any(1)
+    complete = values[~has_gap]
+    mean = complete.sum(0) / max(len(complete), 1)
+    centred = complete - mean
+    gaps = None
+    if count := int(has_gap.sum()):
+        # Padding lets tables of one shape share compiled code, whatever their number of gaps.
+        size = min(len(values), max(SMALLEST_GAP_BUCKET, 1 << (count - 1).bit_length()))
+        padded = np.pad(values[has_gap].T, ((0, 0), (0, size - count)))
+        fields: Any = np.nan_to_num(padded), np.isnan(padded), np.arange(size) < count
+        gaps = Gaps(*fields)
+    rows, complete_rows = _scalars(len(values), len(complete))
+    prior = Shrinkage(*_scalars(s, t))
+    return GaussianData(rows, complete_rows, mean, centred.T @ centred, gaps, prior)
+
+
+def _scalars(*numbers: float) -> list[Any]:
+    return [np.array(number, float) for number in numbers]
+
+
+def _rank(item: NDArray[np.floating]) -> tuple[tuple[Any, ...], float]:
+    """Return the fields of one item's `Answers`, and its hidden share."""
+    observed = ~np.isnan(item)
+    level = np.full(len(item), -1, np.int16 if len(item) < 2**15 else np.int32)
+    _, level[observed], counts = np.unique(item[observed], return_inverse=True, return_counts=True)
+    through = np.cumsum(counts)
+    cuts = ndtri(through[:-1] / through[-1])
+    knots = np.arange(len(cuts))
+    if len(cuts) > KNOTS:
+        low, high = np.clip(cuts[[0, -1]], -KNOT_RANGE, KNOT_RANGE)
+        grid = np.linspace(low, high, KNOTS)
+        knots = np.unique(np.abs(cuts[:, None] - grid).argmin(0))
+    knots = np.pad(knots, (0, KNOTS - len(knots)), mode="edge").astype(np.int32)
+    piece_counts = np.diff(through[knots], prepend=0, append=through[-1]).astype(float)
+    density_steps = np.diff(np.exp(-(cuts**2) / 2) / np.sqrt(2 * np.pi), prepend=0, append=0)
+    explained = (density_steps**2 / counts).sum() * through[-1] * observed.mean()
+    return (level, len(counts) == 2, knots, piece_counts), max(1 - explained, 0)
