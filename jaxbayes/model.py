@@ -108,9 +108,10 @@ def _inference_data(problem: Problem, outcome: Outcome) -> xr.DataTree:
         used = {dim: list(coords[dim]) for name in arrays for dim in variables[name].dims}
         return xr.Dataset(labelled, leading | used, {"inference_library": "jaxbayes"})
 
+    # Each recorded array is let go once it is expanded, which lowers the peak of memory.
     draws = {
         name: problem.to_user_units.get(name, lambda same: same)(
-            variable.expand(outcome.draws[name], coords)
+            variable.expand(outcome.draws.pop(name), coords)
         )
         for name, variable in variables.items()
         if name in outcome.draws

@@ -1,7 +1,10 @@
 """Reading tables, taking checked columns from them, and writing tables for spreadsheets."""
 
+import hashlib
+import json
 import os
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterable
@@ -12,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxbayes.errors import InputError, listing, require_known
+from jaxbayes.errors import InputError, listing, require_count, require_known
 
 # A pandas or polars frame, or the path of a file.
 type TableLike = Any
@@ -35,12 +38,16 @@ def read_table(
 
     The separator defaults to a tab for `.tsv` files and to a comma otherwise.
     """
+    require_count("skip_rows", skip_rows, 0)
+    for name, mark in (("separator", separator or ","), ("decimal", decimal)):
+        if not isinstance(mark, str) or len(mark) != 1:
+            raise InputError(f"{name} must be one character, not {mark!r}.")
     path = Path(path)
     if path.suffix.lower() in OTHER_FORMATS:
         raise InputError(f"{path} is not a CSV, TSV or Parquet file. Save it as one of those.")
     options: dict[str, Any] = {
         "sep": separator or ("\t" if ".tsv" in map(str.lower, path.suffixes) else ","),
-        "encoding": encoding,
+        "encoding": str(encoding),
         "skiprows": skip_rows,
         "skipinitialspace": True,
         "keep_default_na": False,
@@ -52,7 +59,11 @@ def read_table(
         # Read apart, since pandas renames repeated names and indexes by a surplus first field.
         header = pd.read_csv(path, header=None, nrows=2, dtype=str, **options).iloc[0]
         table = pd.read_csv(
-            path, decimal=decimal, na_values=MISSING_SPELLINGS, low_memory=False, **options
+            path,
+            decimal=decimal,
+            na_values=MISSING_SPELLINGS,
+            low_memory=False,
+            **options,
         )
     except UnicodeError as error:
         raise InputError(
@@ -89,7 +100,7 @@ def as_frame(data: TableLike) -> pd.DataFrame:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise InputError(
             f"Several columns are named {listing(repeated)}. Give each its own name, in the "
-            f"table's first row."
+            f"table's first row. If that row is a title, remove it or give skip_rows."
         )
     if frame.empty:
         raise InputError("The table has no rows.")
@@ -126,11 +137,30 @@ def numbers(values: pd.Series) -> NDArray[np.float64]:
     return result
 
 
+def refuse_total_row(values: NDArray[np.float64]) -> None:
+    """Refuse row × column numbers that end in a spreadsheet's row of totals."""
+    last, rest = values[-1], values[:-1]
+    totals = np.nansum(rest, 0)
+    # In a sparse column of counts, one answer can equal the sum of the others by chance.
+    telling = np.isclose(last, totals, rtol=1e-4) & (np.count_nonzero(np.nan_to_num(rest), 0) >= 5)
+    if telling.sum() > np.isfinite(last).sum() / 2:
+        raise InputError(f"Row {len(values)} holds the totals of the rows above it. Remove it.")
+
+
+def fingerprint(values: NDArray[np.float64], names: object) -> str:
+    """Hash numbers to 7 digits, which survive a CSV file, and whatever JSON `names` them."""
+    mantissa, exponent = np.frexp(np.nan_to_num(values))
+    digest = hashlib.sha256(json.dumps(names).encode())
+    for part in (mantissa.astype("<f4") + 0, exponent.astype("<i2"), np.isnan(values)):
+        digest.update(part.tobytes())
+    return digest.hexdigest()
+
+
 def label(value: object) -> str:
     """Write a value as a label. A gap makes pandas read 1 as 1.0, so whole numbers lose the .0."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
-    return str(value).strip()
+    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def labels(values: object) -> list[str]:

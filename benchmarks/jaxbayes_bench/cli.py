@@ -52,8 +52,11 @@ def run(
         ]
         if cores is not None:
             machine.restrict_cores(cores)
-        record = machine.in_fresh_process(machine.describe_machine) | {"results": []}
-        runs = [{"chains": count, "draws": draws, "seed": seed} for count in chains or [None]]
+        record: dict[str, Any] = machine.in_fresh_process(machine.describe_machine) | {
+            "results": []
+        }
+        counts: list[Any] = chains or [None]
+        runs = [{"chains": count, "draws": draws, "seed": seed} for count in counts]
         for workload, each in cases:
             for result in suite.run_case(workload, each, runs, blocks, peers):
                 typer.echo("Measured {workload} {size}: {sampler}".format(**result), err=True)

@@ -104,7 +104,7 @@ class Chains:
         began = time.perf_counter()
         other = self.pool.submit(self._in_worker, meanwhile)
         self._advance = program.advancer(self.kernel, self.layout.chunk_records, self.platform)
-        sharding = jax.sharding.SingleDeviceSharding(self.devices[0])
+        sharding = jax.tree.leaves(self.data[0])[0].sharding
         states = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct(
                 (self.layout.group_size, *leaf.shape), leaf.dtype, sharding=sharding

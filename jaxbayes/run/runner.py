@@ -198,9 +198,8 @@ class _Sampler:
         check = -(-first // self.batch)
         while True:
             self._sample_to(min(check, self.last_sweep), show)
-            store.mark()
             # If only the later draws pass, the earlier ones were still drifting.
-            for since in sorted({0, store.middle_mark()}):
+            for since in sorted({0, store.mark()}):
                 table = judge.screen(store.draws(since))
                 if passes(table) and passes(table := judge.examine(store.draws(since))):
                     return "converged", since, table

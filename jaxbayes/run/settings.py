@@ -23,8 +23,8 @@ class Settings:
         sampler: "auto" is the model's fastest exact sampler.
         dtype: "float32" or "float64". The model sets the default.
         devices: "cpu", "gpu", "tpu" or a list of JAX devices. By default, JAX's local devices.
-        memory_gb: Room for the kept draws, which are thinned to fit. By default 1, or what a
-            verdict needs if that is more.
+        memory_gb: Room for the kept draws, which are thinned to fit. By default 0.75, or what
+            a verdict needs if that is more.
         progress: Whether to show a progress bar. By default, in a terminal or a notebook.
     """
 
@@ -51,6 +51,8 @@ class Settings:
         require_count("max_draws", self.max_draws, 1, 10**9)
         if self.memory_gb is not None:
             require_between("memory_gb", self.memory_gb, 0, 1e6)
+        if self.progress not in (None, True, False):
+            raise InputError(f"progress must be true or false, not {self.progress!r}.")
         if self.dtype not in (None, "float32", "float64", np.float32, np.float64):
             raise InputError(f'dtype must be "float32" or "float64", not {self.dtype!r}.')
 

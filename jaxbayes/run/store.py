@@ -1,6 +1,7 @@
 """The kept draws of a run, in bounded memory."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from jaxbayes.errors import InputError
 from jaxbayes_kernels import Record
 
 GB = 10**9
-DEFAULT_BUDGET = 1 * GB
+DEFAULT_BUDGET = 3 * GB // 4
 # A store that has just been halved must still be able to show an ESS of 400.
 FEWEST_DRAWS = 3200
 FEWEST_CHAIN_DRAWS = 40
@@ -44,6 +45,19 @@ def affordable_draws(
     return draws
 
 
+@dataclass
+class _Stretch:
+    """The running sums of the records from one sweep to the next mark."""
+
+    first_sweep: int
+    count: int
+    sums: dict[str, NDArray[Any]]
+
+    def add(self, count: int, sums: dict[str, NDArray[Any]]) -> None:
+        self.count += count
+        self.sums = {name: total + sums[name] for name, total in self.sums.items()}
+
+
 class Store:
     """Draws as chain × draw × entry, and running sums. When full, it drops every other record."""
 
@@ -54,9 +68,8 @@ class Store:
             name: np.empty((chains, records, batch, math.prod(leaf.shape) // batch), leaf.dtype)
             for name, leaf in shapes.draws.items()
         }
-        self._sums = {name: np.zeros(leaf.shape) for name, leaf in shapes.averages.items()}
-        self._summed = 0
-        self._marks: list[tuple[int, int, dict[str, NDArray[Any]]]] = []
+        self._shapes = shapes
+        self._stretches = [self._new_stretch()]
 
     @property
     def sweeps(self) -> int:
@@ -69,11 +82,10 @@ class Store:
         for name, kept in self._draws.items():
             new = chunk.draws[name].reshape(chains, records, self.batch, -1)
             kept[:, self.records : self.records + records] = new
-        self._sums = {
-            name: total + chunk.averages[name].sum(0, dtype=float)
-            for name, total in self._sums.items()
-        }
-        self._summed += chains * records
+        self._stretches[-1].add(
+            chains * records,
+            {name: sums.sum(0, dtype=float) for name, sums in chunk.averages.items()},
+        )
         self.records += records
 
     def halve(self) -> None:
@@ -84,14 +96,18 @@ class Store:
         self.records //= 2
         self.thin *= 2
 
-    def mark(self) -> None:
-        """Remember the running sums here, so that what came before can become warm-up."""
-        self._marks.append((self.sweeps, self._summed, self._sums))
+    def mark(self) -> int:
+        """Return a sweep in the first half of the run before which all can become warm-up.
 
-    def middle_mark(self) -> int:
-        """Return the last marked sweep in the first half of the run, or 0."""
-        self._marks = [mark for mark in self._marks if 4 * mark[0] >= self.sweeps]
-        return max((mark[0] for mark in self._marks if 2 * mark[0] <= self.sweeps), default=0)
+        Running sums are split there. Marks are a doubling apart, so that three sums suffice.
+        """
+        stretches = self._stretches
+        if self.sweeps >= 2 * stretches[-1].first_sweep:
+            stretches.append(self._new_stretch())
+        if len(stretches) > 3:
+            merged = stretches.pop(1)
+            stretches[0].add(merged.count, merged.sums)
+        return stretches[-2].first_sweep
 
     def draws(self, since: int = 0) -> dict[str, NDArray[Any]]:
         """View the draws made after this many sweeps."""
@@ -103,7 +119,13 @@ class Store:
 
     def averages(self, since: int = 0) -> dict[str, NDArray[Any]]:
         """Average the terms recorded after a marked sweep."""
-        nothing: Any = 0, 0, dict.fromkeys(self._sums, 0)
-        _, summed, sums = next((mark for mark in self._marks if mark[0] == since), nothing)
-        count = self._summed - summed
-        return {name: (total - sums[name]) / count for name, total in self._sums.items()}
+        kept = [stretch for stretch in self._stretches if stretch.first_sweep >= since]
+        count = sum(stretch.count for stretch in kept)
+        return {
+            name: np.sum([stretch.sums[name] for stretch in kept], 0) / count
+            for name in self._shapes.averages
+        }
+
+    def _new_stretch(self) -> _Stretch:
+        sums = {name: np.zeros(leaf.shape) for name, leaf in self._shapes.averages.items()}
+        return _Stretch(self.sweeps, 0, sums)

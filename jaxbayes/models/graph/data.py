@@ -1,7 +1,5 @@
 """From a table to the items and clusters that a graph model reads."""
 
-import hashlib
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -44,11 +42,8 @@ class Survey:
 
     def fingerprint(self) -> str:
         """Hash the answers and the clusters."""
-        cluster = None if self.cluster is None else self.cluster.tolist()
-        digest = hashlib.sha256(json.dumps([self.items, cluster]).encode())
-        # One bit pattern each for missing and for zero.
-        digest.update((np.nan_to_num(self.values, nan=np.inf) + 0.0).astype("<f8").tobytes())
-        return digest.hexdigest()
+        cluster = None if self.cluster is None else self.cluster[self.answered].tolist()
+        return tables.fingerprint(self.values[self.answered], [self.items, cluster])
 
 
 def choose_items(

@@ -24,6 +24,7 @@ from jaxbayes.models.graph.data import (
 from jaxbayes.models.graph.fit import GraphFit
 from jaxbayes.models.graph.margins import Margin
 from jaxbayes.run.runner import Job
+from jaxbayes.tables import refuse_total_row
 from jaxbayes.variables import Variable
 from jaxbayes_kernels.graph import copula_data, copula_kernel, gaussian_data, gaussian_kernel
 from jaxbayes_kernels.graph.warp import KNOTS
@@ -81,7 +82,10 @@ class _Graph(Model[GraphFit]):
         items = choose_items(table, self.columns, self.cluster_column)
         for name in self.valid:
             require_known(name, items, "item for `valid` named")
-        return read_survey(table, items, self.cluster_column, self.valid)
+        survey = read_survey(table, items, self.cluster_column, self.valid)
+        if survey.answered.any():
+            refuse_total_row(survey.values[survey.answered])
+        return survey
 
     def _problem(self, survey: Survey, job: Job, facts: dict[str, Any], **extras: Any) -> Problem:
         return Problem(
@@ -189,6 +193,10 @@ class CopulaGraph(_Graph):
             clusters = survey.cluster[survey.answered].remove_unused_categories()
             index, coords["cluster"] = clusters.codes.astype(int), clusters.categories.tolist()
             variables |= CLUSTER_VARIABLES
+            if len(clusters.categories) == 1:
+                raise InputError(
+                    f"Column {self.cluster!r} holds one cluster. Fit without `cluster`."
+                )
         checks.require_variation(values, survey.items, index)
         cautions = checks.check_ordered_pairs(values, survey.items)
         if dependent := checks.dependent_columns(values, survey.items):

@@ -152,7 +152,7 @@ def _layout(count: int, ends: NDArray[np.intp], sizes: NDArray[Any]) -> NDArray[
     lengths[*ends.T] = np.maximum(sizes, 0.01) ** -0.7
     distance = shortest_path(lengths, directed=False)
     apart = np.isinf(distance)
-    distance[apart] = max(distance[~apart].max(), 1)
+    distance[apart] = max(np.quantile(distance[~apart], 0.6), lengths.max(), 1)
     by_node = {node: dict(enumerate(row)) for node, row in enumerate(distance / distance.max())}
     points = np.array(list(nx.kamada_kawai_layout(nx.empty_graph(count), by_node).values()))
     points = (points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-9) * 2 - 1

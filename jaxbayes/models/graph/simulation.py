@@ -1,6 +1,7 @@
 """Simulated surveys with a known graph."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,8 @@ MOST_CELLS = 10**9
 def item_names(columns: Sequence[str] | None, items: int | None, partial_corr: Any) -> list[str]:
     """Take the model's columns, or number as many items as are asked for."""
     if items is None:
-        items = len(columns or ()) or (DEFAULT_ITEMS if partial_corr is None else len(partial_corr))
+        sized = isinstance(partial_corr, Sized) and not isinstance(partial_corr, str)
+        items = len(columns or ()) or (len(partial_corr) if sized else DEFAULT_ITEMS)
     require_count("items", items, 2, MOST_ITEMS)
     if columns is not None and len(columns) != items:
         raise InputError(f"The model names {len(columns)} columns, so items cannot be {items}.")
@@ -50,7 +52,7 @@ def simulate(
     require_count("seed", seed, 0)
     require_between("missing", missing, -1e-12, 1)
     rng = np.random.default_rng(seed)
-    partial = _sparse_graph(rng, items) if partial_corr is None else np.array(partial_corr, float)
+    partial = _sparse_graph(rng, items) if partial_corr is None else partial_corr
     precision = -_square("partial_corr", partial, items)
     np.fill_diagonal(precision, 1)
     _root("partial_corr", precision)
@@ -64,10 +66,9 @@ def simulate(
     )
     table = {}
     if cluster is not None:
-        between = (
-            CLUSTER_SD**2 * np.eye(items) if cluster_cov is None else np.array(cluster_cov, float)
-        )
-        root = _root("cluster_cov", _square("cluster_cov", between, items))
+        between = CLUSTER_SD**2 * np.eye(items) if cluster_cov is None else cluster_cov
+        between = _square("cluster_cov", between, items)
+        root = _root("cluster_cov", between)
         effects = rng.normal(size=(clusters, items)) @ root.T
         index = rng.integers(clusters, size=rows)
         latent += effects[index]
@@ -105,10 +106,13 @@ def _answers(rng: np.random.Generator, latent: Matrix, levels: int) -> Any:
     return np.searchsorted(np.quantile(latent, shares), latent) + 1
 
 
-def _square(name: str, matrix: Matrix, items: int) -> Matrix:
-    if matrix.shape != (items, items) or not np.allclose(matrix, matrix.T):
-        raise InputError(f"{name} must be a symmetric {items} × {items} matrix.")
-    return matrix
+def _square(name: str, given: Any, items: int) -> Matrix:
+    matrix = np.array(given, object)
+    if matrix.shape == (items, items) and all(isinstance(cell, Real) for cell in matrix.flat):
+        numbers = matrix.astype(float)
+        if np.allclose(numbers, numbers.T):
+            return numbers
+    raise InputError(f"{name} must be a symmetric {items} × {items} matrix of numbers.")
 
 
 def _root(name: str, matrix: Matrix) -> Any:

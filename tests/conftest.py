@@ -1,0 +1,61 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import jaxbayes as jb
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("shared") and not SHARED.is_dir():
+        pytest.skip("the real tables in ../shared are absent")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def model():
+    return jb.CopulaGraph(cluster="school")
+
+
+@pytest.fixture(scope="session")
+def simulation(model):
+    """Most tests use tables of this shape, so that they share its compiled code."""
+    return model.simulate(600, 6, clusters=4, seed=3)
+
+
+@pytest.fixture
+def survey(simulation):
+    return simulation.table.copy()
+
+
+@pytest.fixture(scope="session")
+def fit(model, simulation):
+    return model.fit(simulation.table, seed=1)
+
+
+@pytest.fixture(scope="session")
+def assert_same_posterior():
+    """Compare two fits' means within 4.5 Monte Carlo standard errors."""
+
+    def check(one, other, variable="partial_corr"):
+        import arviz as az
+
+        posteriors = [fit.idata["posterior"].dataset[[variable]] for fit in (one, other)]
+        with np.errstate(invalid="ignore"):
+            variance = sum(az.mcse(each)[variable] ** 2 for each in posteriors)
+        means = [each[variable].astype(float).mean(("chain", "draw")) for each in posteriors]
+        gap = abs(means[0] - means[1])
+        assert gap.size == means[0].size
+        assert (gap <= 4.5 * variance.fillna(0) ** 0.5).all(), gap / variance**0.5
+
+    return check

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+
+from jaxbayes.run.diagnostics import diagnose
+from jaxbayes.run.verdict import LEAST_ESS, Judge, passes
+
+
+def autoregression(rng, correlation, chains, draws, quantities):
+    noise = rng.normal(size=(chains, draws, quantities))
+    noise[:, 1:] *= np.sqrt(1 - correlation**2)
+    return lfilter([1], [1, -correlation], noise, axis=1)
+
+
+def examine(draws):
+    return Judge({"x": np.arange(draws.shape[-1])}).examine({"x": draws})
+
+
+@given(
+    st.floats(-0.8, 0.98),
+    st.integers(2, 6),
+    st.integers(100, 400),
+    st.booleans(),
+    st.integers(0, 99),
+)
+def test_figures_equal_arviz(correlation, chains, half, tied, seed):
+    draws = autoregression(np.random.default_rng(seed), correlation, chains, 2 * half, 3)
+    draws = draws.round(1) if tied else np.exp(draws)
+    ours, theirs = diagnose(draws, np.arange(3)), np.moveaxis(draws, -1, 0)
+    np.testing.assert_allclose(ours.ess_bulk, array_stats.ess(theirs, method="bulk"), rtol=1e-3)
+    tail = array_stats.ess(theirs, method="tail", prob=(0.05, 0.95))
+    np.testing.assert_allclose(ours.ess_tail, tail, rtol=1e-3)
+    r_hat = np.maximum(ours.r_hat_bulk, ours.r_hat_folded)
+    np.testing.assert_allclose(r_hat, array_stats.rhat(theirs), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("correlation", "chains", "draws"),
+    [(0.6, 4, 800), (-0.8, 4, 800), (0.6, 1, 3200), (0.6, 64, 50)],
+)
+def test_converged_chains_seldom_raise_a_false_alarm(correlation, chains, draws):
+    rng, runs = np.random.default_rng(0), 80
+    alarms = 0
+    for _ in range(runs):
+        table = examine(autoregression(rng, correlation, chains, draws, 100))
+        enough = table[table[["ess_bulk", "ess_tail"]].min(axis=1) >= LEAST_ESS]
+        assert len(enough) > 80
+        alarms += not passes(enough)
+    # At a rate of 5%, more than 11 alarms in 80 runs has a chance of 1 in 2,000.
+    assert alarms <= 11
+
+
+@pytest.mark.parametrize("chains", [4, 64])
+@pytest.mark.parametrize("fault", ["shifted", "wider"])
+def test_chains_that_disagree_fail(chains, fault):
+    draws = autoregression(np.random.default_rng(0), 0.2, chains, 8000 // chains, 200)
+    assert passes(examine(draws))
+    part = draws[: chains // 4, :, 7]
+    part[:] = part + 0.6 if fault == "shifted" else part * 2
+    assert examine(draws).query("shortfall > 1").index.tolist() == [("x", 7)]
+
+
+def test_a_constant_passes_and_an_indicator_stuck_at_two_values_fails():
+    draws = np.ones((4, 500, 2), bool)
+    draws[0, :, 1] = False
+    assert (examine(draws).shortfall <= 1).tolist() == [True, False]
+
+
+def test_too_few_draws_fail():
+    assert not passes(examine(np.random.default_rng(0).normal(size=(1000, 3, 1))))

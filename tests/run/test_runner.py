@@ -1,0 +1,233 @@
+"""The runner and the kernel contract, on small kernels that use each part of it."""
+
+import subprocess
+import sys
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxbayes import FitWarning, InputError, SamplingError
+from jaxbayes.run import layout
+from jaxbayes.run.chains import Chains
+from jaxbayes.run.runner import Job, run
+from jaxbayes.run.settings import Settings
+from jaxbayes.run.verdict import passes
+from jaxbayes.variables import Variable
+from jaxbayes_kernels import Block, Kernel, Record
+
+
+def start(key, data):
+    return data["start"] + jax.random.normal(key, data["mean"].shape)
+
+
+def autoregress(key, state, tuning, data):
+    noise = jnp.sqrt(1 - data["rho"] ** 2) * jax.random.normal(key, state.shape)
+    return data["mean"] + data["rho"] * (state - data["mean"]) + noise, {}
+
+
+def record(state, data):
+    return Record({"x": state}, {"x_mean": state})
+
+
+AUTOREGRESSION = Kernel(start, (Block("move", autoregress),), record)
+
+
+def job(kernel=AUTOREGRESSION, size=3, rho=0.5, start=0.0, mean=2.0):
+    data = {"mean": np.full(size, mean), "rho": np.array(rho), "start": np.array(start)}
+    variables = dict.fromkeys(("x", "x_mean"), Variable(("entry",)))
+    return Job(kernel, data, variables, {"entry": range(size)}, warmup=20)
+
+
+def sample(job, **settings):
+    return run(job, Settings(**{"seed": 1, "chains": 4} | settings))
+
+
+def test_it_runs_longer_for_a_slower_chain_until_the_rule_is_met():
+    quick, slow = sample(job()), sample(job(rho=0.99))
+    assert slow.timing.sweeps > 10 * quick.timing.sweeps
+    assert slow.info.thin > 1
+    for outcome in (quick, slow):
+        assert outcome.info.stop == "converged"
+        assert outcome.diagnostics[["ess_bulk", "ess_tail"]].min(axis=None) >= 400
+        assert np.abs(outcome.draws["x"].mean((0, 1)) - 2).max() < 4.5 / 400**0.5
+
+
+def test_it_gives_up_at_the_cap():
+    outcome = sample(job(rho=0.9999), max_draws=700)
+    assert (outcome.info.stop, outcome.info.draws) == ("max_draws", 700)
+    assert not passes(outcome.diagnostics)
+
+
+def test_early_draws_that_drift_become_warm_up():
+    outcome = sample(job(rho=0.9, start=1e30), warmup=0)
+    assert outcome.info.stop == "converged"
+    assert outcome.info.warmup + outcome.info.draws * outcome.info.thin == outcome.timing.sweeps
+    assert np.abs(outcome.draws["x"] - 2).max() < 6
+    np.testing.assert_allclose(
+        outcome.averages["x_mean"], outcome.draws["x"].mean((0, 1)), atol=0.01
+    )
+
+
+@pytest.mark.parametrize("chains", [1, 2, 3, 64])
+def test_any_number_of_chains_gives_the_same_axes_and_distinct_chains(chains):
+    draws = sample(job(), chains=chains, draws=30).draws["x"]
+    assert draws.shape == (chains, 30, 3)
+    assert len(np.unique(draws[:, -1, 0])) == chains
+
+
+def test_many_chains_start_in_groups_that_share_a_point():
+    frozen = sample(job(rho=1.0, mean=0.0), chains=64, draws=10)
+    assert len(np.unique(frozen.draws["x"][..., 0])) == layout.START_GROUPS
+    assert not passes(frozen.diagnostics)
+    assert sample(job(), chains=64).info.draws < 100
+
+
+def test_a_seed_fixes_the_draws_however_the_work_is_divided(monkeypatch, capsys):
+    plain = sample(job())
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(layout, "LONGEST_CHUNK", 7)
+    monkeypatch.setattr(layout, "usable_cores", lambda: 1)
+    np.testing.assert_array_equal(sample(job(), progress=True).draws["x"], plain.draws["x"])
+    assert "Sampling" in capsys.readouterr().err
+    assert (sample(job(), seed=2, draws=10).draws["x"] != plain.draws["x"][:, :10]).all()
+
+
+def test_without_a_seed_one_is_drawn_and_recorded():
+    first, second = (sample(job(), seed=None, draws=10) for _ in range(2))
+    assert first.info.seed != second.info.seed
+    np.testing.assert_array_equal(
+        sample(job(), seed=first.info.seed, draws=10).draws["x"], first.draws["x"]
+    )
+
+
+def test_draws_are_thinned_to_the_budget_and_that_is_said_beforehand():
+    whole = sample(job(), draws=4000).draws["x"]
+    with pytest.warns(FitWarning, match="one in 4 is kept"):
+        thinned = sample(job(), draws=4000, memory_gb=1e-4)
+    np.testing.assert_array_equal(thinned.draws["x"], whole[:, 3::4])
+
+
+def test_a_store_that_fills_keeps_evenly_spaced_draws():
+    halved = sample(job(rho=0.9999), max_draws=3000, memory_gb=1e-4)
+    whole = sample(job(rho=0.9999), draws=3000).draws["x"]
+    assert halved.info.thin == 4
+    np.testing.assert_array_equal(halved.draws["x"], whole[:, 3::4])
+
+
+def test_a_run_that_cannot_fit_is_refused_before_it_starts(monkeypatch):
+    monkeypatch.setattr(Chains, "start", lambda self: pytest.fail("it started"))
+    with pytest.raises(InputError, match="GB of memory"):
+        sample(job(size=10**6), chains=60_000)
+    with pytest.raises(InputError, match="Raise memory_gb"):
+        sample(job(), memory_gb=1e-6)
+
+
+def test_ctrl_c_keeps_the_finished_draws(monkeypatch):
+    whole, advance = sample(job(rho=0.99), draws=2000), Chains.advance
+
+    def interrupted(self, records, thin):
+        if self.sweep > 500:
+            raise KeyboardInterrupt
+        return advance(self, records, thin)
+
+    monkeypatch.setattr(Chains, "advance", interrupted)
+    part = sample(job(rho=0.99), draws=2000)
+    assert part.info.stop == "interrupted"
+    assert 480 < part.info.draws < 2000
+    np.testing.assert_array_equal(part.draws["x"], whole.draws["x"][:, : part.info.draws])
+
+
+def test_a_state_that_is_not_finite_names_its_block():
+    def spoil(key, state, tuning, data):
+        return jnp.where(state > 4.5, jnp.nan, state), {}
+
+    kernel = AUTOREGRESSION._replace(blocks=(*AUTOREGRESSION.blocks, Block("spoil", spoil)))
+    with pytest.raises(SamplingError, match=r"block 'spoil' of sweep \d+"):
+        sample(job(kernel))
+
+
+def test_float64_holds_in_every_thread_and_nowhere_else():
+    draws = sample(job(mean=1e10, start=1e10), dtype="float64").draws["x"]
+    assert draws.dtype == np.float64
+    assert abs(draws.std() - 1) < 0.1
+    assert jnp.zeros(1).dtype == np.float32
+
+
+def test_adaptation_sees_all_chains_and_ends_with_warm_up():
+    def count(key, state, tuning, data):
+        return jnp.full_like(state, tuning), {"one": jnp.ones(())}
+
+    kernel = Kernel(
+        start,
+        (Block("count", count),),
+        record,
+        init_tuning=lambda data: jnp.zeros(()),
+        adapt=lambda tuning, states, infos: tuning + infos["one"].sum(),
+    )
+    assert (sample(job(kernel), chains=3, warmup=11, draws=9).draws["x"] == 33).all()
+
+
+def test_a_kernel_may_change_its_program_and_state_between_phases():
+    @cache
+    def kernel(width):
+        def revise(tuning, states, data):
+            return kernel(width + 1), tuning, np.pad(states, ((0, 0), (0, 1)))
+
+        def move(key, state, tuning, data):
+            return state, {}
+
+        def width_of(state, data):
+            return Record({"x": jnp.full(3, len(state), float)}, {})
+
+        return Kernel(start, (Block("move", move),), width_of, revise=revise)
+
+    assert (sample(job(kernel(3)), draws=9).draws["x"] == 6).all()
+
+
+def test_one_sweep_may_give_a_batch_of_draws():
+    kernel = Kernel(
+        lambda key, data: jnp.zeros((16, 3)),
+        (Block("draw", lambda key, state, *_: (jax.random.normal(key, state.shape), {})),),
+        lambda state, data: Record({"x": state}, {}),
+        batch=16,
+    )
+    outcome = sample(job(kernel), draws=250)
+    assert outcome.draws["x"].shape == (4, 250, 3)
+    assert outcome.timing.sweeps == 20 + 16
+    assert outcome.diagnostics.ess_bulk.min() > 700
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"chain": 2}, "Did you mean 'chains'"),
+        ({"chains": 0}, "chains must be"),
+        ({"draws": 1.5}, "draws must be"),
+        ({"seed": -1}, "seed must be"),
+        ({"dtype": "float16"}, "dtype must be"),
+        ({"devices": "abacus"}, "no 'abacus' device"),
+        ({"devices": 2}, "devices must be"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        run(job(), Settings.from_keywords(settings))
+
+
+def test_import_starts_no_back_end_and_changes_no_setting():
+    script = """
+import sys, jaxbayes.cli
+assert "jax" not in sys.modules
+import jax
+before = dict(jax.config.values)
+from jaxbayes import *
+assert {name: jax.config.values[name] for name in before} == before
+jax.config.update("jax_num_cpu_devices", 3)  # This raises once a back end has started.
+model = GaussianGraph()
+fit = model.fit(model.simulate(50, 3).table, devices="cpu", seed=1)
+assert fit.converged and len(fit.run.devices) == 3
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

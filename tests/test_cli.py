@@ -1,0 +1,104 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import jaxbayes as jb
+from jaxbayes import cli
+
+CONFIGS = sorted((Path(__file__).parents[1] / "configs").glob("*.toml"))
+SURVEY = '[data]\npath = "survey.csv"\n[model]\nname = "CopulaGraph"\ncluster = "school"\n'
+BFI_ITEMS = [f"{trait}{number}" for trait in "ACENO" for number in range(1, 6)]
+
+
+@pytest.fixture
+def run(tmp_path, survey, monkeypatch):
+    monkeypatch.setattr(cli, "_cache_compiled_code", lambda: None)
+    survey.to_csv(tmp_path / "survey.csv", index=False)
+
+    def invoke(config, *options):
+        (tmp_path / "config.toml").write_text(config, encoding="utf-8")
+        arguments = ["fit", tmp_path / "config.toml", "--out", tmp_path / "out", *options]
+        return CliRunner().invoke(cli.app, list(map(str, arguments)), catch_exceptions=False)
+
+    return invoke
+
+
+@pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)
+def test_each_example_converges_in_a_new_process(config, tmp_path):
+    command = [sys.executable, "-m", "jaxbayes", "fit", config, "--out", tmp_path / "out"]
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
+    result = subprocess.run(command, capture_output=True, text=True, env=environment, check=True)
+    assert "Converged" in result.stdout
+    fit = jb.load(tmp_path / "out/fit.nc")
+    expected = {
+        "fit.nc",
+        "report.html",
+        "run.json",
+        *(f"{name}.csv" for name in ("summary", *fit.tables())),
+    }
+    assert {path.name for path in (tmp_path / "out").iterdir()} == expected
+    record = json.loads((tmp_path / "out/run.json").read_text())
+    assert record["converged"] and record["run"]["seed"] == 1 and record["versions"]["jax"]
+    assert len(pd.read_csv(tmp_path / "out/summary.csv")) == len(fit.summary())
+
+
+def test_a_short_run_exits_with_3_and_results_are_replaced_only_on_request(run, tmp_path):
+    assert run(SURVEY + "[run]\ndraws = 10").exit_code == 3
+    before = (tmp_path / "out/fit.nc").read_bytes()
+    refused = run(SURVEY)
+    assert (refused.exit_code, "--force" in refused.stderr) == (2, True)
+    assert (tmp_path / "out/fit.nc").read_bytes() == before
+    assert run(SURVEY + "[run]\nseed = 1", "--force").exit_code == 0
+
+
+def test_data_option_takes_the_place_of_the_configs_table(run, tmp_path):
+    config = SURVEY.replace('[data]\npath = "survey.csv"', "[data.simulate]\nrows = 99")
+    assert "600 rows" in run(config + "[run]\nseed = 1", "--data", tmp_path / "survey.csv").stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("CopulaGraph", "copulagraph", "Did you mean 'CopulaGraph'"),
+        ("cluster =", "clusters =", "Did you mean 'cluster'"),
+        ("[model]", "[modle]", "Did you mean 'model'"),
+        ('name = "CopulaGraph"', "", "needs a name"),
+        ("survey.csv", "absent.csv", "Cannot read"),
+        ('path = "survey.csv"', "", "needs either a path"),
+        ("[model]", "skip_rows = 'one'\n[model]", "skip_rows must be"),
+        ("[model]", "separator = 1\n[model]", "separator must be"),
+        ('"school"', "school", "line 5"),
+        ("[data]", "[run]\nchains = 'four'\n[data]", "chains must be"),
+        ("[data]", "[run]\nprogress = 'no'\n[data]", "progress must be"),
+        ('[data]\npath = "survey.csv"', "[data.simulate]\nrows = -1", "rows must be"),
+        (
+            '[data]\npath = "survey.csv"',
+            "[data.simulate]\npartial_corr = 'x'",
+            "partial_corr must be",
+        ),
+    ],
+)
+def test_bad_configs_exit_with_2_and_name_the_cause(run, old, new, message):
+    result = run(SURVEY.replace(old, new))
+    assert result.exit_code == 2
+    assert message in result.stderr
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize(
+    ("table", "arguments"),
+    [
+        ("bfi.csv", f"cluster = 'education'\ncolumns = {BFI_ITEMS}"),
+        ("nhanes_adults.csv", "cluster = 'cluster'"),
+    ],
+    ids=["bfi", "nhanes"],
+)
+def test_real_surveys_converge_with_default_settings(run, shared, table, arguments):
+    config = f"[model]\nname = 'CopulaGraph'\n{arguments}\n[run]\nseed = 1"
+    assert run(config, "--data", shared / "data" / table).exit_code == 0

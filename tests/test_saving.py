@@ -1,0 +1,100 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import arviz as az
+import h5netcdf
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import jaxbayes as jb
+
+SAVED = sorted(Path(__file__).with_name("saved").glob("*.nc"))
+
+
+@pytest.fixture
+def path(fit, tmp_path):
+    fit.save(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+def test_a_loaded_fit_equals_the_original(fit, path):
+    loaded = jb.load(path)
+    xr.testing.assert_identical(loaded.idata, fit.idata)
+    assert (loaded.model, loaded.run, loaded.timing) == (fit.model, fit.run, fit.timing)
+    assert repr(loaded) == repr(fit)
+    pd.testing.assert_frame_equal(loaded.summary(), fit.summary())
+    for name, table in fit.tables().items():
+        pd.testing.assert_frame_equal(loaded.tables()[name], table)
+    loaded.save(path)
+    assert az.ess(az.from_netcdf(path), var_names="cluster_effect").cluster_effect.min() >= 399
+
+
+def test_a_new_process_predicts_the_same(fit, path, survey, tmp_path):
+    survey.head(20).to_parquet(tmp_path / "new.parquet")
+    script = (
+        "import jaxbayes as jb; jb.load('fit.nc').predict('new.parquet', 'q2').to_parquet('out')"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(tmp_path / "out"), fit.predict(survey.head(20), "q2")
+    )
+
+
+def test_rows_are_saved_only_when_asked(fit, path, survey):
+    with xr.open_datatree(path) as tree:
+        assert "data" not in tree["jaxbayes"]
+        assert (
+            np.mean([repr(value) in tree["jaxbayes"].header for value in survey.q3.dropna()]) < 0.5
+        )
+    with pytest.raises(jb.InputError, match=r"jb.load\(path, data="):
+        jb.load(path).impute(1)
+    expected = fit.impute(1)[0]
+    pd.testing.assert_frame_equal(jb.load(path, data=survey).impute(1)[0], expected)
+    jb.load(path, data=survey.assign(name="private")).save(path, include_data=True)
+    pd.testing.assert_frame_equal(jb.load(path).impute(1)[0], expected, check_like=True)
+
+
+def test_the_fitted_table_is_known_again_from_a_csv_and_no_other_is(path, survey, tmp_path):
+    survey.to_csv(tmp_path / "survey.csv", index=False)
+    assert len(jb.load(path, data=tmp_path / "survey.csv").data) == len(survey)
+    survey.loc[3, "q3"] = 0.123
+    with pytest.raises(jb.InputError, match="not the table"):
+        jb.load(path, data=survey)
+
+
+def test_a_failed_save_leaves_the_earlier_file(fit, path, monkeypatch):
+    def fill_the_disk(tree, target, **options):
+        target.write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        fit.save(path)
+    assert jb.load(path).run == fit.run
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_other_files_are_refused(fit, path):
+    with h5netcdf.File(path, "a") as file:
+        file["jaxbayes"].attrs["format"] = 999
+    with pytest.raises(jb.InputError, match="Upgrade"):
+        jb.load(path)
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(jb.InputError, match="Cannot open"):
+        jb.load(path)
+    fit.idata.to_netcdf(path, engine="h5netcdf")
+    with pytest.raises(jb.InputError, match="not a fit saved by jaxbayes"):
+        jb.load(path)
+
+
+@pytest.mark.parametrize("old", SAVED, ids=lambda path: path.stem)
+def test_fits_saved_by_every_release_open_whole(old, tmp_path):
+    """These files stand for users' files: add to them, and never write them again."""
+    fit = jb.load(old)
+    expected = pd.read_csv(old.with_suffix(".csv"), index_col="quantity")
+    pd.testing.assert_frame_equal(fit.summary()[expected.columns], expected, atol=1e-5)
+    assert jb.load(old, data=fit.data).predict(fit.data.head(3)).notna().all(axis=None)
+    fit.report(tmp_path / "report.html")
