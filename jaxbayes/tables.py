@@ -78,8 +78,8 @@ def read_table(
         ) from error
     except (OSError, ValueError, LookupError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
-    if len(header) == 1 and (mark := re.search(r"[;\t|,]", header.iloc[0])):
-        raise InputError(f"{path} seems to need separator = {mark[0]!r}: {advice}.")
+    if len(header) == 1 and (found := re.search(r"[;\t|,]", header.iloc[0])):
+        raise InputError(f"{path} seems to need separator = {found[0]!r}: {advice}.")
     table.columns = pd.Index(header.fillna("").str.strip())
     unnamed = table.columns == ""
     return table.loc[:, ~(unnamed & table.isna().all().to_numpy())]

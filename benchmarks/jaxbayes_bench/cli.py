@@ -71,6 +71,7 @@ def run(
 def coverage(
     replicates: Annotated[int, typer.Option(min=1, help="Simulated surveys for each t.")] = 100,
     t: Annotated[list[float] | None, typer.Option(help="By default 1e-1, 1e-3 and 1e-5.")] = None,
+    kappa: Annotated[float, typer.Option(help="The prior scale of Ψ. The study had 1.")] = 1.0,
     seed: Seed = 1,
     output: Output = None,
 ) -> None:
@@ -79,9 +80,12 @@ def coverage(
     from jaxbayes_bench.machine import describe_machine
 
     with plain_messages():
-        table = experiment(t or [1e-1, 1e-3, 1e-5], replicates, seed)
+        table = experiment(t or [1e-1, 1e-3, 1e-5], kappa, replicates, seed)
         results = table.to_dict("records")
-        _write(describe_machine() | {"replicates": replicates, "results": results}, output)
+        _write(
+            describe_machine() | {"kappa": kappa, "replicates": replicates, "results": results},
+            output,
+        )
     typer.echo(
         table.to_string(index=False, formatters={"t": "{:g}".format}, float_format="{:.3f}".format)
     )

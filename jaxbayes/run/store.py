@@ -84,7 +84,7 @@ class Store:
             kept[:, self.records : self.records + records] = new
         self._stretches[-1].add(
             chains * records,
-            {name: sums.sum(0, dtype=float) for name, sums in chunk.averages.items()},
+            {name: np.asarray(sums).sum(0, dtype=float) for name, sums in chunk.averages.items()},
         )
         self.records += records
 

@@ -27,7 +27,9 @@ def true_precision() -> NDArray[Any]:
     return precision
 
 
-def experiment(values_of_t: Sequence[float], replicates: int, seed: int) -> pd.DataFrame:
+def experiment(
+    values_of_t: Sequence[float], kappa: float, replicates: int, seed: int
+) -> pd.DataFrame:
     """Fit the same simulated surveys at each t, and give the coverage of each kind of entry."""
     precision = true_precision()
     scale = np.sqrt(np.diag(precision))
@@ -52,7 +54,9 @@ def experiment(values_of_t: Sequence[float], replicates: int, seed: int) -> pd.D
             seed=seed * replicates + replicate,
         )
         for t in values_of_t:
-            fit = CopulaGraph(cluster="cluster", t=t).fit(table, seed=replicate, progress=False)
+            fit = CopulaGraph(cluster="cluster", t=t, kappa=kappa).fit(
+                table, seed=replicate, progress=False
+            )
             covered = {
                 "precision": _covered(np.linalg.inv(fit.draws("corr")), precision),
                 "cluster_cov": _covered(fit.draws("cluster_cov"), truth.cluster_cov.to_numpy()),
