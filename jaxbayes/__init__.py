@@ -7,9 +7,13 @@ from jaxbayes.errors import FitWarning, InputError, SamplingError
 from jaxbayes.models import MODELS
 
 if TYPE_CHECKING:
+    from jaxbayes.comparison import compare as compare
     from jaxbayes.fit import Fit as Fit
+    from jaxbayes.models.custom import NumPyroModel as NumPyroModel
     from jaxbayes.models.graph import CopulaGraph as CopulaGraph
     from jaxbayes.models.graph import GaussianGraph as GaussianGraph
+    from jaxbayes.models.regression import BinaryRegression as BinaryRegression
+    from jaxbayes.models.regression import BivariateLogistic as BivariateLogistic
     from jaxbayes.saving import load as load
     from jaxbayes.tables import read_table as read_table
 
@@ -18,6 +22,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that the command line can answer --help without JAX.
 _HOMES = {
     "Fit": "jaxbayes.fit",
+    "compare": "jaxbayes.comparison",
     "load": "jaxbayes.saving",
     "read_table": "jaxbayes.tables",
     **MODELS,

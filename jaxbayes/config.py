@@ -38,6 +38,8 @@ def read_config(path: Path, data: Path | None = None) -> Config:
     source, arguments, settings = (sections.get(name, {}) for name in ("data", "model", "run"))
     if "name" not in arguments:
         raise InputError(f"{path} needs a name under [model], one of: {', '.join(MODELS)}.")
+    if arguments["name"] == "NumPyroModel":
+        raise InputError("A config runs no code, so fit a NumPyroModel from Python.")
     model = _call(model_type(str(arguments.pop("name"))), arguments, "[model]")
     Settings.from_keywords(settings)
 
@@ -53,6 +55,10 @@ def read_config(path: Path, data: Path | None = None) -> Config:
 def _call(function: Callable[..., Any], arguments: Any, section: str) -> Any:
     if not isinstance(arguments, dict):
         raise InputError(f"{section} must be a section of the config.")
+    parameters = inspect.signature(function).parameters
     for name in arguments:
-        require_known(name, inspect.signature(function).parameters, f"{section} key")
+        require_known(name, parameters, f"{section} key")
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in arguments:
+            raise InputError(f"{section} needs a {name}.")
     return function(**arguments)

@@ -23,6 +23,8 @@ from jaxbayes.variables import Coords, Variable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from jaxbayes.comparison import Loo
+
 ADVICE = {
     "draws": "Fit again without `draws` to run until it converges.",
     "max_draws": "Raise `max_draws`, and check the notes on the data for a cause.",
@@ -53,7 +55,7 @@ class Fit(ABC):
     notes: Sequence[str]
     facts: Mapping[str, Any]
     fingerprint: str
-    data: pd.DataFrame | None
+    data: Any
     _summaries: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
 
     @abstractmethod
@@ -112,6 +114,12 @@ class Fit(ABC):
         ].to_numpy()
         return values.reshape(-1, *values.shape[2:])
 
+    def spread_draws(self, count: int) -> NDArray[np.intp]:
+        """Choose at most `count` of the pooled draws, as far apart as they can be."""
+        total = self.run.chains * self.run.draws
+        count = min(count, total)
+        return ((np.arange(count) + 0.5) * total / count).astype(np.intp)
+
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Tabulate the headline variables: mean, sd, HDI, ESS, R-hat, and whether each converged.
 
@@ -123,6 +131,10 @@ class Fit(ABC):
         table = self._summaries[prob].copy()
         table.attrs = {"verdict": self.verdict, "notes": list(self.notes)}
         return table
+
+    def loo(self) -> "Loo":
+        """Estimate how well the model predicts each row when that row is left out."""
+        raise InputError(f"A {type(self.model).__name__} has no likelihood by row to compare on.")
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Make every table that the command line writes and the report shows."""
@@ -164,8 +176,8 @@ class Fit(ABC):
         run = self.run
         thinned = f", one in {run.thin} kept" if run.thin > 1 else ""
         heading = (
-            f"{type(self.model).__name__} fit: {run.chains} chains of {run.draws:,} draws"
-            f"{thinned}, after {run.warmup:,} warm-up sweeps (seed {run.seed})"
+            f"{type(self.model).__name__} fit: {run.sampler}, {run.chains} chains of "
+            f"{run.draws:,} draws{thinned}, after {run.warmup:,} warm-up sweeps (seed {run.seed})"
         )
         return "\n".join([heading, self.verdict, *self.notes])
 

@@ -3,18 +3,19 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
 
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from jaxbayes.errors import FitWarning, require_known
+from jaxbayes.errors import FitWarning, InputError, require_known
 from jaxbayes.fit import Fit
 from jaxbayes.run.runner import Job, Outcome, run
-from jaxbayes.run.settings import Settings
+from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.tables import TableLike, as_frame
+from jaxbayes_kernels.contract import DIVERGING
 
 
 class Simulation(NamedTuple):
@@ -33,7 +34,8 @@ class Problem:
         notes: What was done to the data, in sentences.
         cautions: Notes that are also warnings.
         facts: What the fit needs to predict without the rows. It must convert to JSON.
-        to_user_units: Increasing maps from recorded draws to reported ones, by variable.
+        to_user_units: Maps all recorded draws to those reported. Diagnostics come from the former,
+            so it may only rescale a monitored variable or compute it more precisely.
     """
 
     model: "Model[Any]"
@@ -42,9 +44,7 @@ class Problem:
     notes: Sequence[str] = ()
     cautions: Sequence[str] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
-    to_user_units: Mapping[str, Callable[[NDArray[Any]], NDArray[Any]]] = field(
-        default_factory=dict
-    )
+    to_user_units: Callable[[dict[str, NDArray[Any]]], dict[str, NDArray[Any]]] = dict
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class Model[FitType: Fit](ABC):
     fit_type: ClassVar[type[Any]]
 
     @abstractmethod
-    def prepare(self, table: pd.DataFrame, sampler: str = "auto") -> Problem:
+    def prepare(self, table: Any, /, settings: Settings = DEFAULTS) -> Problem:
         """Check a table and turn it into a job. Nothing is compiled."""
 
     @abstractmethod
@@ -63,14 +63,34 @@ class Model[FitType: Fit](ABC):
         """Name the columns that a prepared model reads."""
 
     @abstractmethod
-    def fingerprint(self, table: pd.DataFrame) -> str:
+    def fingerprint(self, table: Any, /) -> str:
         """Hash the values that the model reads, however the table stores them."""
 
     @abstractmethod
     def simulate(self, *, seed: int = 0) -> Simulation:
         """Simulate a table that this model can fit."""
 
-    def fit(self, data: TableLike, **settings: Any) -> FitType:
+    def read(self, data: Any, /) -> Any:
+        """Take in what the user passed as data. Later changes to theirs do not reach this."""
+        return as_frame(data)
+
+    def arguments(self) -> dict[str, Any]:
+        """Give the arguments that build this model again."""
+        return asdict(self)
+
+    @classmethod
+    def restore(cls, arguments: dict[str, Any], supplied: Any) -> Self:
+        """Build a saved model again. `supplied` is what the user passed to `load` as `model`."""
+        if supplied is not None:
+            raise InputError(f"A saved {cls.__name__} holds its own model: leave `model` out.")
+        return cls(**arguments)
+
+    def _set(self, **values: Any) -> None:
+        """Put checked arguments in their standard form, while the model is being built."""
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def fit(self, data: TableLike = None, **settings: Any) -> FitType:
         """Fit a pandas or polars frame, or a file. By default, run until the chains converge.
 
         The keywords are `chains`, `warmup`, `draws`, `max_draws`, `seed`, `sampler`, `dtype`,
@@ -78,11 +98,14 @@ class Model[FitType: Fit](ABC):
         """
         checked = Settings.from_keywords(settings)
         require_known(checked.sampler, ("auto", *self.samplers), "sampler")
-        table = as_frame(data).copy()
-        problem = self.prepare(table, checked.sampler)
+        table = self.read(data)
+        problem = self.prepare(table, checked)
         for caution in problem.cautions:
             warnings.warn(caution, FitWarning, stacklevel=2)
         outcome = run(problem.job, checked)
+        divergences = _divergences(outcome)
+        for caution in divergences:
+            warnings.warn(caution, FitWarning, stacklevel=2)
         fit: FitType = self.fit_type(
             model=problem.model,
             idata=_inference_data(problem, outcome),
@@ -90,7 +113,7 @@ class Model[FitType: Fit](ABC):
             diagnostics=outcome.diagnostics,
             timing=outcome.timing,
             run=outcome.info,
-            notes=(*problem.notes, *problem.cautions),
+            notes=(*problem.notes, *problem.cautions, *divergences),
             facts=problem.facts,
             fingerprint=problem.fingerprint,
             data=table,
@@ -98,6 +121,17 @@ class Model[FitType: Fit](ABC):
         if not fit.converged:
             warnings.warn(fit.verdict, FitWarning, stacklevel=2)
         return fit
+
+
+def _divergences(outcome: Outcome) -> list[str]:
+    flags = outcome.draws.get(DIVERGING)
+    if flags is None or not flags.any():
+        return []
+    return [
+        f"{flags.sum():,} of {flags.size:,} draws came from trajectories that diverged, so the "
+        f"chains may have missed a narrow part of the posterior. Tighter priors, a non-centred "
+        f"form or a higher target_accept usually help."
+    ]
 
 
 def _inference_data(problem: Problem, outcome: Outcome) -> xr.DataTree:
@@ -109,15 +143,18 @@ def _inference_data(problem: Problem, outcome: Outcome) -> xr.DataTree:
         return xr.Dataset(labelled, leading | used, {"inference_library": "jaxbayes"})
 
     # Each recorded array is let go once it is expanded, which lowers the peak of memory.
-    draws = {
-        name: problem.to_user_units.get(name, lambda same: same)(
-            variable.expand(outcome.draws.pop(name), coords)
-        )
-        for name, variable in variables.items()
-        if name in outcome.draws
-    }
+    draws = problem.to_user_units(
+        {
+            name: variable.expand(outcome.draws.pop(name), coords)
+            for name, variable in variables.items()
+            if name in outcome.draws
+        }
+    )
     sample = {"chain": range(outcome.info.chains), "draw": range(outcome.info.draws)}
     groups = {"posterior": dataset(draws, sample)}
+    if DIVERGING in outcome.draws:
+        flags = ("chain", "draw"), outcome.draws[DIVERGING][..., 0]
+        groups["sample_stats"] = xr.Dataset({DIVERGING: flags}, sample)
     if outcome.averages:
         groups["posterior_means"] = dataset(outcome.averages, {})
     return xr.DataTree.from_dict(groups)

@@ -16,7 +16,7 @@ from jaxbayes.files import replacing
 from jaxbayes.fit import Fit
 from jaxbayes.models import model_type
 from jaxbayes.run.runner import RunInfo, Timing
-from jaxbayes.tables import TableLike, as_frame
+from jaxbayes.tables import TableLike
 from jaxbayes.variables import Variable
 
 FORMAT = 1
@@ -27,7 +27,7 @@ FIGURES = ["ess_bulk", "ess_tail", "r_hat", "shortfall"]
 def describe_fit(fit: Fit) -> dict[str, Any]:
     """Give the model, the resolved settings and the timings as plain values."""
     return {
-        "model": {"name": type(fit.model).__name__, **asdict(fit.model)},
+        "model": {"name": type(fit.model).__name__, **fit.model.arguments()},
         "run": asdict(fit.run),
         "timing": asdict(fit.timing),
         "notes": list(fit.notes),
@@ -57,8 +57,11 @@ def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
         tree.to_netcdf(partial, engine="h5netcdf")
 
 
-def load(path: str | os.PathLike[str], data: TableLike | None = None) -> Any:
-    """Open a saved fit. Pass the fitted table as `data` for what needs its rows."""
+def load(path: str | os.PathLike[str], data: TableLike | None = None, model: Any = None) -> Any:
+    """Open a saved fit. Pass the fitted table as `data` for what needs its rows.
+
+    A file holds no code, so a `NumPyroModel` predicts only if it is passed again as `model`.
+    """
     try:
         with xr.open_datatree(path, engine="h5netcdf") as opened:
             tree = opened.load()
@@ -72,10 +75,10 @@ def load(path: str | os.PathLike[str], data: TableLike | None = None) -> Any:
             f"{path} was saved by jaxbayes {own.attrs['version']}. Upgrade to open it."
         )
     header = json.loads(own.attrs["header"])
-    model = model_type(header["model"].pop("name"))(**header["model"])
+    model = model_type(header["model"].pop("name")).restore(header["model"], model)
     table = pd.read_parquet(io.BytesIO(own["data"].values.tobytes())) if "data" in own else None
     if data is not None:
-        table = as_frame(data).copy()
+        table = model.read(data)
         if model.fingerprint(table) != header["fingerprint"]:
             raise InputError(f"This is not the table that {path} was fitted to: its values differ.")
     diagnostics = pd.DataFrame({name: own[name].values for name in ("variable", "entry", *FIGURES)})

@@ -118,23 +118,35 @@ def rows_named(flagged: NDArray[np.bool_]) -> str:
     return f"{'row' if len(positions) == 1 else 'rows'} {listing(positions)}"
 
 
-def numbers(values: pd.Series) -> NDArray[np.float64]:
+def numbers(values: pd.Series, advice: str = "") -> NDArray[np.float64]:
     """Return a column as finite numbers with NaN for gaps, or say which cells are not."""
     if values.dtype.kind in "mMc":
         raise InputError(f"Column {values.name!r} holds {values.dtype} values. Give it as numbers.")
-    parsed = pd.to_numeric(
-        values.astype(object) if values.dtype == "category" else values, "coerce"
+    parsed = (
+        values if values.dtype.kind in "biuf" else pd.to_numeric(values.astype(object), "coerce")
     )
     result = parsed.to_numpy(float, na_value=np.nan)
     bad = ~np.isfinite(result) & values.notna().to_numpy()
     if bad.any():
         raise InputError(
             f"Column {values.name!r} holds values that are not finite numbers, such as "
-            f"{listing(values[bad].unique().tolist(), 3)} ({rows_named(bad)}). Text has no order: "
-            f"code the answers as numbers or as an ordered pandas Categorical, leave missing "
-            f"cells empty, or leave the column out."
+            f"{listing(values[bad].unique().tolist(), 3)} ({rows_named(bad)}). Correct them, "
+            f"or leave missing cells empty. {advice}".strip()
         )
     return result
+
+
+def positions(cells: pd.Series, levels: list[str]) -> NDArray[np.float64]:
+    """Return each cell's position among known levels, with NaN for gaps. Others are refused."""
+    codes, distinct = pd.factorize(cells)
+    known = {"": np.nan} | {level: number for number, level in enumerate(levels)}
+    found = np.array([*(known.get(name, -1) for name in labels(distinct)), np.nan])[codes]
+    if (unknown := found < 0).any():
+        raise InputError(
+            f"Column {cells.name!r} holds {listing(cells[unknown].unique().tolist())} "
+            f"({rows_named(unknown)}). The fit knows only {listing(levels, 12)}."
+        )
+    return found
 
 
 def refuse_total_row(values: NDArray[np.float64]) -> None:
@@ -147,12 +159,13 @@ def refuse_total_row(values: NDArray[np.float64]) -> None:
         raise InputError(f"Row {len(values)} holds the totals of the rows above it. Remove it.")
 
 
-def fingerprint(values: NDArray[np.float64], names: object) -> str:
+def fingerprint(columns: Iterable[NDArray[Any]], names: object) -> str:
     """Hash numbers to 7 digits, which survive a CSV file, and whatever JSON `names` them."""
-    mantissa, exponent = np.frexp(np.nan_to_num(values))
     digest = hashlib.sha256(json.dumps(names).encode())
-    for part in (mantissa.astype("<f4") + 0, exponent.astype("<i2"), np.isnan(values)):
-        digest.update(part.tobytes())
+    for values in columns:
+        mantissa, exponent = np.frexp(np.nan_to_num(values.astype(float, copy=False)))
+        for part in (mantissa.astype("<f4") + 0, exponent.astype("<i2"), np.isnan(values)):
+            digest.update(part.tobytes())
     return digest.hexdigest()
 
 

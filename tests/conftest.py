@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -41,6 +42,19 @@ def survey(simulation):
 @pytest.fixture(scope="session")
 def fit(model, simulation):
     return model.fit(simulation.table, seed=1)
+
+
+@pytest.fixture
+def compiles():
+    """List the compilations that happen during a test."""
+    events = []
+
+    def listen(event, seconds, **details):
+        events.extend([details] * event.endswith("backend_compile_duration"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(listen)
 
 
 @pytest.fixture(scope="session")

@@ -24,7 +24,17 @@ def test_run_reports_each_case_with_its_blocks_and_peer(tmp_path):
     assert three["seconds"]["compile"] > 0 and three["peak_mb"] > 0
     assert record["hardware"]["cores"] and record["versions"]["jax"]
     assert ("not installed" in table) == (peer["version"] is None)
-    assert bool(three["ess_per_peer_sweep"]) == bool(peer["version"])
+    assert ("our_ess_per_sweep" in peer) == bool(peer["version"])
+
+
+def test_a_peer_on_the_same_posterior_is_compared_and_agrees(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    ours, nuts, *absent = bench(tmp_path, "run logit --size 600x4 --draws 500 --no-blocks")[1][
+        "results"
+    ]
+    assert nuts["our_speedup"] == pytest.approx(ours["ess_per_second"] / nuts["ess_per_second"])
+    assert nuts["largest_z"] < 4.5
+    assert absent[-1]["version"] is None
 
 
 @pytest.mark.parametrize("arguments", ["run copla", "run copula --size 100", "run --cores 0"])

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import jaxbayes as jb
 from jaxbayes import cli
+from jaxbayes.config import read_config
 
 CONFIGS = sorted((Path(__file__).parents[1] / "configs").glob("*.toml"))
 SURVEY = '[data]\npath = "survey.csv"\n[model]\nname = "CopulaGraph"\ncluster = "school"\n'
@@ -35,7 +36,7 @@ def test_each_example_converges_in_a_new_process(config, tmp_path):
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
     result = subprocess.run(command, capture_output=True, text=True, env=environment, check=True)
     assert "Converged" in result.stdout
-    fit = jb.load(tmp_path / "out/fit.nc")
+    fit = jb.load(tmp_path / "out/fit.nc", data=read_config(config).table)
     expected = {
         "fit.nc",
         "report.html",
@@ -69,6 +70,13 @@ def test_data_option_takes_the_place_of_the_configs_table(run, tmp_path):
         ("cluster =", "clusters =", "Did you mean 'cluster'"),
         ("[model]", "[modle]", "Did you mean 'model'"),
         ('name = "CopulaGraph"', "", "needs a name"),
+        ("CopulaGraph", "NumPyroModel", "runs no code"),
+        ('CopulaGraph"\ncluster = "school"', 'BinaryRegression"', "needs a formula"),
+        (
+            'CopulaGraph"\ncluster = "school"',
+            'BinaryRegression"\nformula = "q1 ~ print(q2)"',
+            "not allowed",
+        ),
         ("survey.csv", "absent.csv", "Cannot read"),
         ('path = "survey.csv"', "", "needs either a path"),
         ("[model]", "skip_rows = 'one'\n[model]", "skip_rows must be"),

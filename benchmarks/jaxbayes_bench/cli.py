@@ -24,29 +24,33 @@ Seed = Annotated[int, typer.Option(min=0, help="Seeds the tables and the chains.
 @app.command()
 def run(
     workloads: Annotated[
-        list[str] | None, typer.Argument(help="copula, gaussian. By default, all.")
+        list[str] | None,
+        typer.Argument(help="copula, gaussian, logit, probit, cloglog, bivariate, separated."),
     ] = None,
     size: Annotated[
         list[str] | None, typer.Option(help="Such as 2080x105. Repeat for more.")
     ] = None,
     chains: Annotated[list[int] | None, typer.Option(min=1, help="Repeat for more.")] = None,
-    draws: Annotated[int | None, typer.Option(min=8, help="By default, until converged.")] = None,
+    draws: Annotated[int | None, typer.Option(min=8, help="By default, the workload's.")] = None,
     cores: Annotated[
         int | None, typer.Option(help="Keep every sampler to this many cores.")
     ] = None,
+    sampler: Annotated[str, typer.Option(help="Which of our samplers to time.")] = "auto",
+    data: Annotated[Path | None, typer.Option(help="A table with the workload's columns.")] = None,
     blocks: Annotated[bool, typer.Option(help="Time each block of the sweep.")] = True,
     peers: Annotated[bool, typer.Option(help="Run the peers that are installed.")] = True,
     seed: Seed = 1,
     output: Output = None,
 ) -> None:
-    """Time each kernel and its blocks over sizes and numbers of chains."""
+    """Time each kernel and its blocks over sizes and numbers of chains. By default, all."""
     from jaxbayes_bench import machine, suite
+    from jaxbayes_bench.workload import Case
 
     with plain_messages():
         known = suite.WORKLOADS
         chosen = [known[require_known(name, known, "workload")] for name in workloads or known]
         cases = [
-            (workload, each)
+            Case(workload, each, seed, data)
             for workload in chosen
             for each in [suite.parse_size(text, workload) for text in size or ()] or workload.sizes
         ]
@@ -56,12 +60,12 @@ def run(
             "results": []
         }
         counts: list[Any] = chains or [None]
-        runs = [{"chains": count, "draws": draws, "seed": seed} for count in counts]
-        for workload, each in cases:
-            for result in suite.run_case(workload, each, runs, blocks, peers):
+        for case in cases:
+            shared = {"draws": draws or case.workload.draws, "sampler": sampler}
+            runs = [shared | {"chains": count} for count in counts]
+            for result in suite.run_case(case, runs, blocks, peers):
                 typer.echo("Measured {workload} {size}: {sampler}".format(**result), err=True)
                 record["results"].append(result)
-                suite.add_peer_ratios(record["results"])
                 _write(record, output)
     typer.echo("{cpu}, {cores} cores in use, devices: {devices}".format(**record["hardware"]))
     typer.echo(suite.tabulate(record["results"]).to_string(index=False))

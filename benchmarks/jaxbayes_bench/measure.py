@@ -9,29 +9,34 @@ from functools import partial
 from typing import Any
 
 import jax
+import numpy as np
 from jax import lax
 
 from jaxbayes.errors import FitWarning
+from jaxbayes.fit import Fit
 from jaxbayes.run import program
 from jaxbayes.run.chains import Chains
+from jaxbayes.run.diagnostics import diagnose
 from jaxbayes.run.runner import Job, RunInfo
-from jaxbayes_bench.workload import Result, Size, Workload
+from jaxbayes.run.settings import Settings
+from jaxbayes_bench.workload import Case, Peer, PeerRun, Result
 
 BLOCK_SECONDS = 0.3
 SETTLING_SWEEPS = 50
+MOST_COMPARED = 150
 
 
-def measure(workload: Workload, size: Size, settings: dict[str, Any], blocks: bool) -> Result:
+def measure(case: Case, settings: dict[str, Any], blocks: bool) -> Result:
     """Fit once, from a cold compiler, and report time, effective draws and memory."""
     jax.config.update("jax_enable_compilation_cache", False)
     warnings.simplefilter("ignore", FitWarning)
-    model, table = workload.build(size, settings["seed"])
+    model, table = case.build()
     began = time.perf_counter()
-    fit = model.fit(table, progress=False, **settings)
+    fit = model.fit(table, progress=False, seed=case.seed, **settings)
     total, timing = time.perf_counter() - began, fit.timing
     # All that is neither compiling nor judging counts, checking the table included.
     running = total - timing.compile - timing.diagnostics
-    ess = workload.effective_draws(fit)
+    ess = case.workload.effective_draws(fit)
     device_bytes = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
     result = {
         "run": asdict(fit.run),
@@ -43,9 +48,51 @@ def measure(workload: Workload, size: Size, settings: dict[str, Any], blocks: bo
         "peak_mb": peak_megabytes(),
         "device_peak_mb": device_bytes and device_bytes / 1e6,
     }
+    if len(fit.diagnostics) <= MOST_COMPARED:
+        shape = fit.run.chains, fit.run.draws, -1
+        result["moments"] = _moments(
+            {name: fit.draws(name).reshape(shape) for name in fit.diagnostics.index.unique(0)}
+        )
     if blocks:
-        result["block_ms"] = _time_blocks(model.prepare(table).job, fit.run)
+        result["block_ms"] = _time_blocks(model.prepare(table, Settings(**settings)).job, fit.run)
     return result
+
+
+def measure_peer(case: Case, peer: Peer, run: PeerRun) -> Result:
+    """Run a peer on the same table."""
+    return peer.measure(*case.build(), run)
+
+
+def slowest_quantity(fit: Fit) -> float:
+    """Take the smallest bulk ESS among the monitored quantities."""
+    return float(fit.diagnostics.ess_bulk.min())
+
+
+def peer_figures(draws: dict[str, Any], compiling: float, running: float) -> Result:
+    """Measure a peer's chain × draw × entry draws as we measure ours."""
+    moments = _moments({name: each for name, each in draws.items() if name != "position"})
+    ess = min(min(each["ess"]) for each in moments.values())
+    chains, length = next(iter(draws.values())).shape[:2]
+    return {
+        "run": {"chains": chains, "draws": length},
+        "seconds": {"compile": compiling, "running": running},
+        "ess": ess,
+        "ess_per_second": ess / running,
+        "moments": moments,
+    }
+
+
+def _moments(draws: dict[str, Any]) -> dict[str, dict[str, list[float]]]:
+    figures = {name: diagnose(each, np.arange(each.shape[-1])) for name, each in draws.items()}
+    return {
+        name: {
+            "mean": each.mean((0, 1), dtype=float).tolist(),
+            "sd": each.std((0, 1), dtype=float).tolist(),
+            "ess": figures[name].ess_bulk.tolist(),
+            "ess_tail": figures[name].ess_tail.tolist(),
+        }
+        for name, each in draws.items()
+    }
 
 
 def peak_megabytes() -> float:
@@ -62,20 +109,20 @@ def _time_blocks(job: Job, run: RunInfo) -> dict[str, float]:
         chains = Chains(job.kernel, job.data, run.chains, run.seed, run.dtype, devices)
         with chains.pool:
             chains.start()
-            chains.advance(1, SETTLING_SWEEPS)
+            chains.advance(1, min(SETTLING_SWEEPS, chains.kernel.warmup))
 
         def repeat(index: int, chain: Any, state: Any, count: Any, tuning: Any, data: Any) -> Any:
             def once(number: Any, state: Any) -> Any:
                 # Or the compiler would lift work on what this block leaves alone out of the loop.
                 state, inputs = lax.optimization_barrier((state, (tuning, data)))
                 key = program.derive_key(run.seed, chain, number)
-                return job.kernel.run_block(index, key, state, *inputs)[0]
+                return chains.kernel.run_block(index, key, state, *inputs)[0]
 
             return lax.fori_loop(0, count, once, state)
 
         times = {}
         own, shared = (chains.numbers[0], chains.states[0]), (chains.tuning, chains.data[0])
-        for index, block in enumerate(job.kernel.blocks):
+        for index, block in enumerate(chains.kernel.blocks):
             loop = program.jit(partial(program.over_chains, partial(repeat, index)), platform)
             jax.block_until_ready(loop(own, 1, *shared))
             count, seconds = 1, 0.0

@@ -4,16 +4,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jaxbayes.errors import InputError
 from jaxbayes.run.layout import usable_cores
-from jaxbayes_bench import graph
+from jaxbayes_bench import graph, regression
 from jaxbayes_bench.machine import in_fresh_process
-from jaxbayes_bench.measure import measure
-from jaxbayes_bench.workload import Result, Size, Workload
+from jaxbayes_bench.measure import measure, measure_peer
+from jaxbayes_bench.workload import Case, PeerRun, Result, Size, Workload
 
-WORKLOADS = {workload.name: workload for workload in graph.WORKLOADS}
+WORKLOADS = {workload.name: workload for workload in (*graph.WORKLOADS, *regression.WORKLOADS)}
 
 
 def parse_size(text: str, workload: Workload) -> Size:
@@ -23,56 +24,71 @@ def parse_size(text: str, workload: Workload) -> Size:
     return tuple(map(int, text.split("x")))
 
 
-def run_case(
-    workload: Workload, size: Size, runs: list[dict[str, Any]], blocks: bool, peers: bool
-) -> Iterator[Result]:
-    """Measure jaxbayes under each of the run settings, then each peer, one at a time."""
-    case = {"workload": workload.name, "size": "x".join(map(str, size))}
+def run_case(case: Case, runs: list[dict[str, Any]], blocks: bool, peers: bool) -> Iterator[Result]:
+    """Measure jaxbayes under each of the run settings, then each peer, one at a time.
+
+    A peer's result says how our last run compares with it.
+    """
     for settings in runs:
-        figures = in_fresh_process(measure, workload, size, settings, blocks)
-        yield case | {"sampler": "jaxbayes"} | figures
-    for peer in workload.peers if peers else ():
+        ours = in_fresh_process(measure, case, settings, blocks)
+        yield case.label() | {"sampler": "jaxbayes"} | ours
+    run = PeerRun(ours["run"]["chains"], ours["run"]["draws"], usable_cores(), case.seed)
+    for peer in case.workload.peers if peers else ():
         version = peer.version()
-        model, table = workload.build(size, runs[0]["seed"])
-        figures = peer.measure(model, table, usable_cores()) if version else {}
-        yield case | {"sampler": peer.name, "version": version} | figures
+        figures = in_fresh_process(measure_peer, case, peer, run) if version else {}
+        yield (
+            case.label()
+            | {"sampler": peer.name, "version": version}
+            | figures
+            | _versus(ours, figures)
+        )
 
 
-def add_peer_ratios(results: list[Result]) -> None:
-    """Count our effective draws in the time of one sweep of each peer that ran on the same case."""
-    for ours in (result for result in results if result["sampler"] == "jaxbayes"):
-        ours["ess_per_peer_sweep"] = {
-            peer["sampler"]: ours["ess_per_second"] * peer["ms_per_sweep"] / 1e3
-            for peer in results
-            if peer.get("version") and all(peer[key] == ours[key] for key in ("workload", "size"))
-        }
+def _versus(ours: Result, peer: Result) -> Result:
+    if "ms_per_sweep" in peer:
+        return {"our_ess_per_sweep": ours["ess_per_second"] * peer["ms_per_sweep"] / 1e3}
+    if "ess" not in peer:
+        return {}
+    versus = {"our_speedup": ours["ess_per_second"] / peer["ess_per_second"]}
+    if "moments" not in ours:
+        return versus
+    our, their = (
+        pd.concat({name: pd.DataFrame(each) for name, each in side["moments"].items()})
+        for side in (ours, peer)
+    )
+    error = np.sqrt(our.sd**2 / our.ess + their.sd**2 / their.ess)
+    time_ratio = peer["seconds"]["running"] / ours["seconds"]["running"]
+    return versus | {
+        "our_tail_speedup": time_ratio * our.ess_tail.min() / their.ess_tail.min(),
+        "largest_z": (abs(our["mean"] - their["mean"]) / error).max(),
+    }
 
 
 def tabulate(results: list[Result]) -> pd.DataFrame:
     """Lay results out for reading."""
 
     def row(result: Result) -> dict[str, str]:
-        seconds = result.get("seconds", {})
+        seconds, run = result.get("seconds", {}), result.get("run", {})
         figures = {
-            "chains": (result.get("run", {}).get("chains"), "d"),
+            "chains": (run.get("chains"), "d"),
             "compile s": (seconds.get("compile"), ".1f"),
             "run s": (seconds.get("running"), ".2f"),
             "ms/sweep": (result.get("ms_per_sweep"), ".3g"),
             "ESS": (result.get("ess"), ".0f"),
-            "ESS/s": (result.get("ess_per_second"), ".1f"),
-            "ESS/peer sweep": (
-                min(result.get("ess_per_peer_sweep", {}).values(), default=None),
-                ".1f",
-            ),
+            "ESS/s": (result.get("ess_per_second"), ".0f"),
+            "our speed-up": (result.get("our_speedup"), ".1f"),
+            "in the tails": (result.get("our_tail_speedup"), ".1f"),
+            "largest z": (result.get("largest_z"), ".1f"),
+            "our ESS/sweep": (result.get("our_ess_per_sweep"), ".1f"),
             "peak MB": (result.get("peak_mb"), ".0f"),
             "converged": (result.get("converged"), ""),
         }
-        absent = " (not installed)" if "ms_per_sweep" not in result else ""
+        detail = run.get("sampler") or result["version"] or "not installed"
         blocks = ", ".join(f"{name} {ms:.2g}" for name, ms in result.get("block_ms", {}).items())
         return {
             "workload": result["workload"],
             "size": result["size"],
-            "sampler": result["sampler"] + absent,
+            "sampler": f"{result['sampler']} ({detail})",
             **{
                 name: "" if value is None else format(value, spec)
                 for name, (value, spec) in figures.items()
@@ -80,4 +96,5 @@ def tabulate(results: list[Result]) -> pd.DataFrame:
             "ms by block": blocks,
         }
 
-    return pd.DataFrame(map(row, results))
+    table = pd.DataFrame(map(row, results))
+    return table.loc[:, (table != "").any()]

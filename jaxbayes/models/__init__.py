@@ -7,6 +7,8 @@ from jaxbayes.errors import require_known
 
 MODELS = {
     **dict.fromkeys(["CopulaGraph", "GaussianGraph"], "jaxbayes.models.graph"),
+    **dict.fromkeys(["BinaryRegression", "BivariateLogistic"], "jaxbayes.models.regression"),
+    "NumPyroModel": "jaxbayes.models.custom",
 }
 
 

@@ -1,5 +1,6 @@
 """The tables and plots that a family offers, made only when they are asked for."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -31,9 +32,12 @@ class Plot:
     caption: str
 
 
-def estimate(table: pd.DataFrame) -> list[str]:
-    """Write each row's mean and interval as one phrase."""
-    cells = table[["mean", "hdi_low", "hdi_high"]].to_numpy()
-    return [
-        f"{mean:z.2f} ({low:z.2f} to {high:z.2f})".replace("-", "−") for mean, low, high in cells
-    ]
+def estimate(table: pd.DataFrame, digits: int | None = None) -> list[str]:
+    """Write each row's mean and interval as one phrase, by default to the digits that matter."""
+    phrases = []
+    for mean, low, high in table[["mean", "hdi_low", "hdi_high"]].to_numpy():
+        width = high - low
+        places = digits or max(0, 1 - math.floor(math.log10(width)) if 0 < width < math.inf else 2)
+        style = f"z,.{places}f" if places <= 8 and abs(high) < 1e9 else ".3g"
+        phrases.append(f"{mean:{style}} ({low:{style}} to {high:{style}})".replace("-", "−"))
+    return phrases

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -70,23 +71,33 @@ def shorten(labels: Any, longest: int = LONGEST_LABEL) -> list[str]:
     ]
 
 
-def forest(fit: "Fit", table: pd.DataFrame, axis_label: str) -> Figure:
+def forest(fit: "Fit", table: pd.DataFrame, axis_label: str, ratios: bool = False) -> Figure:
     """Draw each row's mean, with its interval if it has one. Long tables wrap into panels."""
     panels = min(3, -(-len(table) // 40))
     length = -(-len(table) // panels)
-    with canvas(fit, 6 + 1.5 * panels, 1 + 0.19 * length) as figure:
+    with canvas(fit, 6 + 1.5 * panels, 1 + np.clip(4 / length, 0.19, 0.32) * length) as figure:
         for panel, axes in enumerate(figure.subplots(1, panels, sharex=True, squeeze=False)[0]):
             rows = table.iloc[panel * length : (panel + 1) * length]
             positions = np.arange(len(rows))
             if "hdi_low" in rows:
                 axes.hlines(positions, rows.hdi_low, rows.hdi_high, color=POSITIVE, alpha=0.5, lw=2)
             axes.plot(rows["mean"], positions, "o", color=POSITIVE, markersize=4)
-            axes.axvline(0, color=MUTED, lw=0.8)
+            axes.axvline(int(ratios), color=MUTED, lw=0.8)
+            if ratios:
+                _plain_log_axis(axes, table.hdi_high.max() / min(table.hdi_low.min(), 1))
             axes.set_yticks(positions, shorten(rows.index))
             axes.set_ylim(length - 0.5, -0.5)
             axes.grid(axis="y", color="#eeeeee")
         figure.supxlabel(axis_label, size=9)
     return figure
+
+
+def _plain_log_axis(axes: Any, span: float) -> None:
+    axes.set_xscale("log")
+    steps = (1,) if span > 300 else (1, 2, 5) if span > 8 else (1, 1.5, 2, 3, 4, 5, 7)
+    axes.xaxis.set_major_locator(LogLocator(subs=steps) if span > 2 else MaxNLocator(6))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
 
 
 def heat_map(

@@ -2,11 +2,13 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxbayes.run.program import start_chain
 from jaxbayes_kernels import Kernel, Record
 
 ACCELERATOR_CHAINS = 32
@@ -15,9 +17,12 @@ MANY_CHAINS = 32
 START_GROUPS = 8
 # On a CPU vmap saves only overhead, and costs cache: it pays for tiny states alone.
 CPU_GROUP_BYTES = 16_384
+# One group adapts without leaving compiled code, which for short sweeps beats more cores.
+CPU_ADAPTING_BYTES = 131_072
 CHUNK_WORK_BYTES = 2**26
-CHUNK_DRAW_BYTES = 2**24
-LONGEST_CHUNK = 256
+# For each chain. Every call fills this much, however few records it makes.
+CHUNK_DRAW_BYTES = 2**19
+LONGEST_CHUNK = 1024
 
 
 def usable_cores() -> int:
@@ -64,14 +69,16 @@ class Layout:
 
 def plan(kernel: Kernel, data: Any, chains: int, devices: list[Any]) -> Layout:
     """Divide a run, without compiling or allocating anything."""
-    state = jax.eval_shape(lambda data: kernel.init(jax.random.key(0), data), data)
+    state = jax.eval_shape(partial(start_chain, kernel), np.uint32(0), np.uint32(0), data)
     record = jax.eval_shape(kernel.record, state, data)
     work = tree_bytes((state, data))
-    if devices[0].platform == "cpu":
+    if devices[0].platform == "cpu" and kernel.adapt and work <= CPU_ADAPTING_BYTES:
+        group_size = chains
+    elif devices[0].platform == "cpu":
         largest = max(1, min(CPU_GROUP_BYTES // work, chains // 8))
         group_size = max(size for size in range(1, largest + 1) if chains % size == 0)
     else:
         group_size = -(-chains // len(devices))
     sweeps = int(np.clip(CHUNK_WORK_BYTES // work, 1, LONGEST_CHUNK))
-    records = int(np.clip(CHUNK_DRAW_BYTES // (chains * tree_bytes(record.draws)), 1, sweeps))
+    records = int(np.clip(CHUNK_DRAW_BYTES // tree_bytes(record.draws), 1, sweeps))
     return Layout(state, record, group_size, sweeps, records)

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxbayes_kernels.contract import Kernel, Record, exact_precision
+from jaxbayes_kernels.contract import Kernel, Pilot, exact_precision
 
 # On the graph kernels, level 1 compiles in half the time of the default and runs no slower.
 CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
-INIT_STREAM, SWEEP_STREAM = 0, 1
+INIT_STREAM, SWEEP_STREAM, PILOT_STREAM = 0, 1, 2
 
 
 class Span(NamedTuple):
@@ -23,13 +23,15 @@ class Span(NamedTuple):
     first: Any
     records: Any
     thin: Any
+    adapting: Any
 
 
 class Chunk(NamedTuple):
-    """What one call gives for each chain. Draws past the span's `records` are padding."""
+    """What one call gives for a group of chains. Draws past the span's `records` are padding."""
 
-    state: Any
-    info: dict[str, Array]
+    states: Any
+    infos: dict[str, Array]
+    tuning: Any
     draws: dict[str, Array]
     sums: dict[str, Array]
     finite: Array
@@ -60,7 +62,8 @@ def derive_key(seed: ArrayLike, *path: Any) -> Array:
 
 def all_finite(tree: Any) -> Array:
     """Say whether a state holds no NaN and no infinity."""
-    return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+    floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
+    return jnp.array([jnp.isfinite(leaf).all() for leaf in floats]).all()
 
 
 def over_chains(function: Callable[..., Any], own: Any, *shared: Any) -> Any:
@@ -72,48 +75,71 @@ def over_chains(function: Callable[..., Any], own: Any, *shared: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[None], result)
 
 
+def start_chain(kernel: Kernel, number: Array, seed: Array, data: Any) -> Any:
+    """Draw a starting point. Its types are made firm, or the first sweep would compile twice."""
+    state = kernel.init(derive_key(seed, INIT_STREAM, number), data)
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)
+
+
+@lru_cache(maxsize=32)
+def explorer(pilot: Pilot, platform: str) -> Any:
+    """Compile `(seed, data) -> findings`."""
+    return jit(lambda seed, data: pilot.explore(derive_key(seed, PILOT_STREAM), data), platform)
+
+
 @lru_cache(maxsize=32)
 def starter(kernel: Kernel, platform: str) -> Any:
     """Compile `((start numbers,), seed, data) -> states`."""
-
-    def start(number: Array, seed: Array, data: Any) -> Any:
-        return kernel.init(derive_key(seed, INIT_STREAM, number), data)
-
-    return jit(partial(over_chains, start), platform)
+    return jit(partial(over_chains, partial(start_chain, kernel)), platform)
 
 
 @lru_cache(maxsize=32)
-def advancer(kernel: Kernel, room: int, platform: str) -> Any:
-    """Compile `((chain numbers, states), seed, span, tuning, data) -> Chunk`.
+def advancer(kernel: Kernel, room: int, adapts: bool, platform: str) -> Any:
+    """Compile `(chain numbers, states, seed, span, tuning, data) -> Chunk`.
 
-    The span is an argument, so one program serves warm-up, sampling and every thinning.
+    The span is an argument, so one program serves warm-up, sampling and every thinning. It
+    `adapts` if its one group holds all chains.
     """
 
-    def advance(chain: Array, state: Any, seed: Array, span: Span, tuning: Any, data: Any) -> Chunk:
-        chain_key = derive_key(seed, SWEEP_STREAM, chain)
-        step, record = jax.jit(kernel.step), jax.jit(kernel.record)
-        info, shapes = (
-            step.eval_shape(chain_key, state, tuning, data)[1],
-            record.eval_shape(state, data),
-        )
+    def step_chain(chain: Array, state: Any, seed: Array, sweep: Array, *inputs: Any) -> Any:
+        return kernel.step(derive_key(seed, SWEEP_STREAM, chain, sweep), state, *inputs)
 
-        def sweep(number: Array, carry: tuple[Any, Any]) -> Any:
-            return step(jax.random.fold_in(chain_key, number), carry[0], tuning, data)
+    step = jax.jit(partial(over_chains, step_chain))
+    record = jax.jit(partial(over_chains, kernel.record))
 
-        def keep(slot: Array, carry: tuple[Any, Any, Record]) -> tuple[Any, Any, Record]:
-            state, info, (draws, sums) = carry
+    def advance(
+        chains: Array, states: Any, seed: Array, span: Span, tuning: Any, data: Any
+    ) -> Chunk:
+        def sweep(number: Array, carry: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+            states, _, tuning = carry
+            states, infos = step((chains, states), seed, number, tuning, data)
+            if adapts and kernel.adapt:
+                tuning = lax.cond(
+                    span.adapting, kernel.adapt, lambda *same: same[0], tuning, states, infos
+                )
+            return states, infos, tuning
+
+        def keep(slot: Array, carry: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+            moving, draws, sums = carry
             first = span.first + slot * span.thin
-            state, info = lax.fori_loop(first, first + span.thin, sweep, (state, info))
-            new = record(state, data)
-            draws = jax.tree.map(lambda kept, draw: kept.at[slot].set(draw), draws, new.draws)
-            return state, info, Record(draws, jax.tree.map(jnp.add, sums, new.averages))
+            moving = lax.fori_loop(first, first + span.thin, sweep, moving)
+            new = record((moving[0],), data)
+            put = partial(lax.dynamic_update_index_in_dim, index=slot, axis=0)
+            return (
+                moving,
+                jax.tree.map(put, draws, new.draws),
+                jax.tree.map(jnp.add, sums, new.averages),
+            )
 
-        empty = Record(_zeros(shapes.draws, room), _zeros(shapes.averages))
-        start = state, _zeros(info), empty
-        state, info, kept = lax.fori_loop(jnp.zeros_like(span.records), span.records, keep, start)
-        return Chunk(state, info, kept.draws, kept.averages, all_finite((state, kept)))
+        infos = step.eval_shape((chains, states), seed, span.first, tuning, data)[1]
+        shapes = record.eval_shape((states,), data)
+        start = (states, _zeros(infos), tuning), _zeros(shapes.draws, room), _zeros(shapes.averages)
+        moving, draws, sums = lax.fori_loop(jnp.zeros_like(span.records), span.records, keep, start)
+        draws = jax.tree.map(lambda kept: kept.swapaxes(0, 1), draws)
+        finite = jax.vmap(lambda _, tree: all_finite(tree))(chains, (moving[0], draws, sums))
+        return Chunk(moving[0], moving[1], moving[2], draws, sums, finite)
 
-    return jit(partial(over_chains, advance), platform)
+    return jit(advance, platform)
 
 
 @lru_cache(maxsize=32)

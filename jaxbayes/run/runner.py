@@ -8,11 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxbayes.errors import FitWarning, InputError
+from jaxbayes.errors import FitWarning
 from jaxbayes.run import layout, program
 from jaxbayes.run.chains import Chains
 from jaxbayes.run.progress import Show, progress_bar
@@ -20,7 +19,8 @@ from jaxbayes.run.settings import Settings
 from jaxbayes.run.store import Store, affordable_draws
 from jaxbayes.run.verdict import Judge, passes
 from jaxbayes.variables import Coords, Variable
-from jaxbayes_kernels import Kernel
+from jaxbayes_kernels import Kernel, Pilot
+from jaxbayes_kernels.contract import DIVERGING
 
 type Stop = Literal["converged", "draws", "max_draws", "interrupted"]
 
@@ -32,13 +32,12 @@ WARMUP_PHASES = 4
 
 @dataclass(frozen=True)
 class Job:
-    """A kernel with its data, the names of what it records, and its defaults for this data."""
+    """A kernel with its data, the names of what it records, and the precision that suits it."""
 
-    kernel: Kernel
+    kernel: Kernel | Pilot
     data: Any
     variables: Mapping[str, Variable]
     coords: Coords = field(default_factory=dict)
-    warmup: int = 200
     dtype: str = "float32"
 
 
@@ -60,6 +59,7 @@ class Timing:
 class RunInfo:
     """The settings that a run resolved, and why it stopped. `draws` counts those kept."""
 
+    sampler: str
     chains: int
     warmup: int
     draws: int
@@ -84,31 +84,27 @@ class Outcome:
 def run(job: Job, settings: Settings) -> Outcome:
     """Run a kernel. Ctrl-C after the first draws returns those, as an interrupted run."""
     devices = settings.find_devices()
-    platform = devices[0].platform
-    dtype = np.dtype(settings.dtype or ("float32" if platform == "tpu" else job.dtype)).name
-    if dtype == "float64" and platform == "tpu":
-        raise InputError('TPUs have no float64. Use dtype="float32" or devices="cpu".')
+    dtype = settings.precision(job.dtype)
     seed = secrets.randbits(31) if settings.seed is None else int(settings.seed)
     count = int(settings.chains or layout.default_chains(devices))
-    with program.numerics(dtype, platform):
-        began = time.perf_counter()
+    began = time.perf_counter()
+    with program.numerics(dtype, settings.platform), progress_bar(settings.progress) as show:
+        show("Compiling")
         chains = Chains(job.kernel, job.data, count, seed, dtype, devices)
-        chains.compile_seconds = time.perf_counter() - began
         with chains.pool:
-            sampler = _Sampler(job, settings, chains)
-            with progress_bar(settings.progress) as show:
-                return sampler.run(show)
+            return _Sampler(job, settings, chains).run(show, began)
 
 
 class _Sampler:
     def __init__(self, job: Job, settings: Settings, chains: Chains) -> None:
         self.job, self.settings, self.chains = job, settings, chains
-        self.warmup = job.warmup if settings.warmup is None else int(settings.warmup)
-        self.batch = job.kernel.batch or 1
+        self.warmup = chains.kernel.warmup if settings.warmup is None else int(settings.warmup)
+        self.batch = chains.kernel.batch or 1
         self.last_sweep = -(-int(settings.draws or settings.max_draws) // self.batch)
+        self.variables = {DIVERGING: Variable(headline=False), **job.variables}
         self.store = self._allocate()
         widths = {name: draws.shape[-1] for name, draws in self.store.draws().items()}
-        self.judge = Judge({name: job.variables[name].monitored(n) for name, n in widths.items()})
+        self.judge = Judge({name: self.variables[name].monitored(n) for name, n in widths.items()})
         self.phase = "Sampling"
         self.sampling_seconds = 0.0
 
@@ -117,7 +113,7 @@ class _Sampler:
         shapes = chains.layout.record
         # The result holds the draws once more, in their full shape.
         draw_bytes = layout.tree_bytes(shapes.draws) // self.batch + sum(
-            math.prod(self.job.variables[name].shape(self.job.coords)) * leaf.dtype.itemsize
+            math.prod(self.variables[name].shape(self.job.coords)) * leaf.dtype.itemsize
             for name, leaf in shapes.draws.items()
         )
         state_bytes = layout.tree_bytes(chains.layout.state)
@@ -137,10 +133,8 @@ class _Sampler:
             )
         return Store(shapes, chains.count, records, self.batch, thin)
 
-    def run(self, show: Show) -> Outcome:
+    def run(self, show: Show, began: float) -> Outcome:
         chains, store = self.chains, self.store
-        began = time.perf_counter() - chains.compile_seconds
-        show("Compiling")
         chains.start()
         self._warm_up(show)
         warmed = time.perf_counter()
@@ -162,6 +156,7 @@ class _Sampler:
             sweeps=chains.sweep,
         )
         info = RunInfo(
+            sampler=chains.kernel.name,
             chains=chains.count,
             warmup=self.warmup + since,
             draws=next(iter(draws.values())).shape[1],
@@ -179,13 +174,9 @@ class _Sampler:
         for phase in range(1, phases + 1):
             while (left := self.warmup * phase // phases - chains.sweep) > 0:
                 show("Warming up", chains.sweep, self.warmup)
-                chains.advance(
-                    1, 1 if chains.kernel.adapt else min(left, chains.layout.chunk_sweeps)
-                )
-                if chains.kernel.adapt:
-                    chains.adapt()
-            if phase < phases and chains.kernel.revise:
-                chains.revise()
+                chains.warm_up(left)
+            if chains.kernel.revise:
+                chains.revise(phase / phases)
 
     def _sample(self, show: Show) -> tuple[Stop, int, pd.DataFrame]:
         """Return why sampling ended, the sweeps that became warm-up, and the rule's table."""

@@ -63,6 +63,18 @@ class Settings:
             require_known(name, (field.name for field in fields(cls)), "run setting")
         return cls(**keywords)
 
+    @property
+    def platform(self) -> str:
+        """Name the kind of device that the run will use."""
+        return str(self.find_devices()[0].platform)
+
+    def precision(self, preferred: str) -> str:
+        """Resolve `dtype`: the user's, or else the model's where the device has it."""
+        dtype = np.dtype(self.dtype or ("float32" if self.platform == "tpu" else preferred)).name
+        if dtype == "float64" and self.platform == "tpu":
+            raise InputError('TPUs have no float64. Use dtype="float32" or devices="cpu".')
+        return dtype
+
     def find_devices(self) -> list[Any]:
         """Return the devices asked for. One that is absent is an error."""
         if self.devices is None or isinstance(self.devices, str):
@@ -77,3 +89,6 @@ class Settings:
         if not devices or not all(isinstance(device, jax.Device) for device in devices):
             raise InputError('devices must be "cpu", "gpu", "tpu" or a list of JAX devices.')
         return devices
+
+
+DEFAULTS = Settings()

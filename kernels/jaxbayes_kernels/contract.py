@@ -13,6 +13,10 @@ type Info = dict[str, Array]
 type Update = Callable[[PRNGKeyArray, State, Tuning, Data], tuple[State, Info]]
 
 
+# A kernel may record this flag among its draws. It goes to `sample_stats`, and is warned of.
+DIVERGING = "diverging"
+
+
 class Block(NamedTuple):
     """One named update of a sweep. It leaves the posterior invariant by itself."""
 
@@ -47,10 +51,13 @@ class Kernel(NamedTuple):
         init_tuning: `data -> tuning`, which all chains share.
         adapt: `(tuning, states, infos) -> tuning`, after each warm-up sweep. `states` and `infos`
             have a leading axis over all chains.
-        revise: `(tuning, states, data) -> (kernel, tuning, states) | None`. It runs on the host
-            between the phases of warm-up, and may change the program and the shape of the state.
+        revise: `(share, tuning, states, data) -> (kernel, tuning, states) | None`. It runs on the
+            host after each quarter of warm-up, `share` being 0.25 to 1. It may change the program
+            and the shape of the state, but not that of the record.
         batch: Where one sweep gives several draws, their number. Every entry of `Record.draws`
             then has a leading axis of this length.
+        warmup: The default number of warm-up sweeps.
+        name: What a fit calls this sampler.
     """
 
     init: Callable[[PRNGKeyArray, Data], State]
@@ -58,8 +65,12 @@ class Kernel(NamedTuple):
     record: Callable[[State, Data], Record]
     init_tuning: Callable[[Data], Tuning] = _no_tuning
     adapt: Callable[[Tuning, State, Info], Tuning] | None = None
-    revise: Callable[[Tuning, State, Data], "tuple[Kernel, Tuning, State] | None"] | None = None
+    revise: Callable[[float, Tuning, State, Data], "tuple[Kernel, Tuning, State] | None"] | None = (
+        None
+    )
     batch: int | None = None
+    warmup: int = 200
+    name: str = "gibbs"
 
     def step(
         self, key: PRNGKeyArray, state: State, tuning: Tuning, data: Data
@@ -81,6 +92,18 @@ class Kernel(NamedTuple):
         )
         with jax.named_scope(name), jax.default_matmul_precision(precision):
             return update(jax.random.fold_in(key, index), state, tuning, data)
+
+
+class Pilot(NamedTuple):
+    """A first phase of warm-up that runs once for all chains, and decides on their kernel.
+
+    Attributes:
+        explore: `(key, data) -> findings`. It is compiled, so build a pilot in a cached function.
+        choose: `(findings, data) -> (kernel, data)`, on the host.
+    """
+
+    explore: Callable[[PRNGKeyArray, Data], Any]
+    choose: Callable[[Any, Data], tuple[Kernel, Data]]
 
 
 def exact_precision(platform: str) -> str:

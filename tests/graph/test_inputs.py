@@ -1,6 +1,5 @@
 """Tables that are awkward, and tables that must be refused."""
 
-import jax
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -177,13 +176,8 @@ def test_exactly_the_derived_pair_is_found(seed, rows, share, sign):
 
 
 @short_run
-def test_a_hundred_tables_of_one_shape_share_one_compile(model, fit):
-    compiles, process = [], psutil.Process()
-
-    def listen(event, seconds, **details):
-        compiles.extend([event] * event.endswith("backend_compile_duration"))
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
+def test_a_hundred_tables_of_one_shape_share_one_compile(model, fit, compiles):
+    process = psutil.Process()
     for seed in range(100):
         partial = np.eye(6)
         partial[1, 2] = partial[2, 1] = link = 0.6 * (-1) ** seed
@@ -192,7 +186,6 @@ def test_a_hundred_tables_of_one_shape_share_one_compile(model, fit):
         assert draws[:, 1, 2].mean() == pytest.approx(link, abs=0.2)
         if seed == 20:
             settled = process.memory_info().rss
-    jax.monitoring.unregister_event_duration_listener(listen)
     assert not compiles
     assert process.memory_info().rss - settled < 50e6
 

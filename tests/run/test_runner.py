@@ -32,13 +32,13 @@ def record(state, data):
     return Record({"x": state}, {"x_mean": state})
 
 
-AUTOREGRESSION = Kernel(start, (Block("move", autoregress),), record)
+AUTOREGRESSION = Kernel(start, (Block("move", autoregress),), record, warmup=20)
 
 
 def job(kernel=AUTOREGRESSION, size=3, rho=0.5, start=0.0, mean=2.0):
     data = {"mean": np.full(size, mean), "rho": np.array(rho), "start": np.array(start)}
     variables = dict.fromkeys(("x", "x_mean"), Variable(("entry",)))
-    return Job(kernel, data, variables, {"entry": range(size)}, warmup=20)
+    return Job(kernel, data, variables, {"entry": range(size)})
 
 
 def sample(job, **settings):
@@ -128,10 +128,10 @@ def test_a_run_that_cannot_fit_is_refused_before_it_starts(monkeypatch):
 def test_ctrl_c_keeps_the_finished_draws(monkeypatch):
     whole, advance = sample(job(rho=0.99), draws=2000), Chains.advance
 
-    def interrupted(self, records, thin):
+    def interrupted(self, *span):
         if self.sweep > 500:
             raise KeyboardInterrupt
-        return advance(self, records, thin)
+        return advance(self, *span)
 
     monkeypatch.setattr(Chains, "advance", interrupted)
     part = sample(job(rho=0.99), draws=2000)
@@ -156,7 +156,8 @@ def test_float64_holds_in_every_thread_and_nowhere_else():
     assert jnp.zeros(1).dtype == np.float32
 
 
-def test_adaptation_sees_all_chains_and_ends_with_warm_up():
+@pytest.mark.parametrize("size", [3, 50_000], ids=["one group", "several groups"])
+def test_adaptation_sees_all_chains_and_ends_with_warm_up(size):
     def count(key, state, tuning, data):
         return jnp.full_like(state, tuning), {"one": jnp.ones(())}
 
@@ -167,13 +168,13 @@ def test_adaptation_sees_all_chains_and_ends_with_warm_up():
         init_tuning=lambda data: jnp.zeros(()),
         adapt=lambda tuning, states, infos: tuning + infos["one"].sum(),
     )
-    assert (sample(job(kernel), chains=3, warmup=11, draws=9).draws["x"] == 33).all()
+    assert (sample(job(kernel, size), chains=3, warmup=11, draws=2).draws["x"] == 33).all()
 
 
 def test_a_kernel_may_change_its_program_and_state_between_phases():
     @cache
     def kernel(width):
-        def revise(tuning, states, data):
+        def revise(share, tuning, states, data):
             return kernel(width + 1), tuning, np.pad(states, ((0, 0), (0, 1)))
 
         def move(key, state, tuning, data):
@@ -184,7 +185,7 @@ def test_a_kernel_may_change_its_program_and_state_between_phases():
 
         return Kernel(start, (Block("move", move),), width_of, revise=revise)
 
-    assert (sample(job(kernel(3)), draws=9).draws["x"] == 6).all()
+    assert (sample(job(kernel(3)), draws=9).draws["x"] == 7).all()
 
 
 def test_one_sweep_may_give_a_batch_of_draws():
@@ -193,6 +194,7 @@ def test_one_sweep_may_give_a_batch_of_draws():
         (Block("draw", lambda key, state, *_: (jax.random.normal(key, state.shape), {})),),
         lambda state, data: Record({"x": state}, {}),
         batch=16,
+        warmup=20,
     )
     outcome = sample(job(kernel), draws=250)
     assert outcome.draws["x"].shape == (4, 250, 3)

@@ -14,6 +14,10 @@ from jaxbayes.errors import InputError, listing
 MOST_ITEMS = 1000
 MISSING_CLUSTER = "missing"
 IDENTIFIER = re.compile(r"(?i:^(|unnamed: \d+|index|seqn|(.*[\W_])?id)$)|[a-z](Id|ID)$")
+NO_ORDER = (
+    "Text has no order: code the answers as numbers or as an ordered pandas Categorical, or leave "
+    "the column out."
+)
 
 type Ranges = Mapping[str, Sequence[float]]
 
@@ -43,7 +47,7 @@ class Survey:
     def fingerprint(self) -> str:
         """Hash the answers and the clusters."""
         cluster = None if self.cluster is None else self.cluster[self.answered].tolist()
-        return tables.fingerprint(self.values[self.answered], [self.items, cluster])
+        return tables.fingerprint(self.values[self.answered].T, [self.items, cluster])
 
 
 def choose_items(
@@ -86,7 +90,9 @@ def read_survey(
         if name in categories and name in valid:
             raise InputError(f"`valid` needs numbers, and {name!r} holds ordered categories.")
         answers = (
-            _positions(cells, categories[name]) if name in categories else tables.numbers(cells)
+            tables.positions(cells, categories[name])
+            if name in categories
+            else tables.numbers(cells, NO_ORDER)
         )
         low, high = valid.get(name, (-np.inf, np.inf))
         outside = (answers < low) | (answers > high)
@@ -157,18 +163,6 @@ def _identifies_rows(cells: pd.Series) -> bool:
         and len(cells) >= 20
         and bool((np.diff(cells.to_numpy(float)) == 1).all())
     )
-
-
-def _positions(cells: pd.Series, categories: list[str]) -> NDArray[np.float64]:
-    codes, distinct = pd.factorize(cells)
-    found = pd.Index(categories).get_indexer(pd.Index(tables.labels(distinct)))
-    positions = np.append(found.astype(float), np.nan)[codes]
-    if (unknown := positions < 0).any():
-        raise InputError(
-            f"Column {cells.name!r} holds {listing(cells[unknown].unique().tolist())} "
-            f"({tables.rows_named(unknown)}). The fit knows only {listing(categories, 12)}."
-        )
-    return positions
 
 
 def _clusters(cells: pd.Series) -> pd.Categorical:

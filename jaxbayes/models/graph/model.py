@@ -24,6 +24,7 @@ from jaxbayes.models.graph.data import (
 from jaxbayes.models.graph.fit import GraphFit
 from jaxbayes.models.graph.margins import Margin
 from jaxbayes.run.runner import Job
+from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.tables import refuse_total_row
 from jaxbayes.variables import Variable
 from jaxbayes_kernels.graph import copula_data, copula_kernel, gaussian_data, gaussian_kernel
@@ -62,10 +63,6 @@ class _Graph(Model[GraphFit]):
             if names.has_duplicates:
                 raise InputError(f"columns lists {listing(names[names.duplicated()])} twice.")
             self._set(columns=tuple(names))
-
-    def _set(self, **values: Any) -> None:
-        for name, value in values.items():
-            object.__setattr__(self, name, value)
 
     @property
     def cluster_column(self) -> str | None:
@@ -116,7 +113,7 @@ class GaussianGraph(_Graph):
         if not isinstance(self.adaptive, bool):
             raise InputError(f"adaptive must be true or false, not {self.adaptive!r}.")
 
-    def prepare(self, table: pd.DataFrame, sampler: str = "auto") -> Problem:
+    def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
         survey = self._read(table)
         if survey.categories:
             raise InputError(
@@ -138,9 +135,12 @@ class GaussianGraph(_Graph):
             gaps=data.gaps is not None, adaptive=self.adaptive, factorise=factorise
         )
         variables = CORRELATIONS | dict.fromkeys(("mean", "sd"), Variable(("item",)))
-        units = {"mean": lambda mean: centre + scale * mean, "sd": lambda sd: scale * sd}
-        job = Job(kernel, data, variables, warmup=100, dtype=dtype)
-        return self._problem(survey, job, {}, to_user_units=units)
+
+        def to_user_units(draws: dict[str, Any]) -> dict[str, Any]:
+            return draws | {"mean": centre + scale * draws["mean"], "sd": scale * draws["sd"]}
+
+        job = Job(kernel, data, variables, dtype=dtype)
+        return self._problem(survey, job, {}, to_user_units=to_user_units)
 
     def simulate(
         self,
@@ -182,7 +182,7 @@ class CopulaGraph(_Graph):
         if self.cluster in (self.columns or ()):
             raise InputError(f"{self.cluster!r} cannot be both the cluster and one of the columns.")
 
-    def prepare(self, table: pd.DataFrame, sampler: str = "auto") -> Problem:
+    def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
         survey = self._read(table)
         values = survey.values[survey.answered]
         variables = CORRELATIONS | {"cutpoint": Variable(("item", "knot"), headline=False)}
@@ -214,7 +214,7 @@ class CopulaGraph(_Graph):
         ranks = pd.DataFrame(values, copy=False).rank().to_numpy()
         factorise, dtype = _numerics(ndtri(ranks / (np.isfinite(ranks).sum(0) + 1)))
         kernel = copula_kernel(clustered=index is not None, factorise=factorise)
-        job = Job(kernel, data, variables, coords, warmup=150, dtype=dtype)
+        job = Job(kernel, data, variables, coords, dtype=dtype)
         return self._problem(survey, job, facts, cautions=cautions)
 
     def simulate(

@@ -43,7 +43,7 @@ def predict(
     target = fit.items.index(item)
     # The item is blanked before anything reads it, so a row's own answer cannot leak in.
     latent = _LatentRows(fit, table.assign(**{item: np.nan}), seed)
-    draws = _spread(fit, PREDICTION_DRAWS)
+    draws = fit.spread_draws(PREDICTION_DRAWS)
     parts = []
     for rows in latent.batches(np.arange(len(table))):
         centres, spreads = [], []
@@ -69,7 +69,7 @@ def impute(fit: "GraphFit", table: pd.DataFrame, count: int, seed: int) -> list[
     missing = np.isnan(values)
     filled = np.repeat(values[None], count, 0)
     for rows in latent.batches(np.flatnonzero(missing.any(1))):
-        for copy, done in enumerate(latent.complete(rows, _spread(fit, count), FIRST_SWEEPS)):
+        for copy, done in enumerate(latent.complete(rows, fit.spread_draws(count), FIRST_SWEEPS)):
             answers = latent.to_answers(done.draw, done.mean + done.residual)
             filled[copy, rows] = np.where(missing[rows], answers.T, values[rows])
     gappy = [
@@ -171,11 +171,6 @@ class _LatentRows:
         if cluster[0] == NEW_CLUSTER:
             return np.zeros((len(scale), 1)), np.linalg.inv(covariance + between)
         return fit.draws("cluster_effect")[draw, cluster].T, np.linalg.inv(covariance)
-
-
-def _spread(fit: "GraphFit", count: int) -> Rows:
-    """Choose posterior draws as far apart as they can be."""
-    return ((np.arange(count) + 0.5) * fit.run.chains * fit.run.draws / count).astype(np.intp)
 
 
 def _bins(survey: Survey, margins: list[Margin]) -> NDArray[np.intp]:

@@ -103,7 +103,7 @@ def findings(fit: "GraphFit") -> list[str]:
     ]
     if present:
         strongest = edges[edges.verdict == "present"].head(3)
-        links = zip(strongest.a, strongest.b, estimate(strongest), strict=True)
+        links = zip(strongest.a, strongest.b, estimate(strongest, 2), strict=True)
         listed = "; ".join(f"{a} with {b}, {size}" for a, b, size in links)
         sentences.append(f"Strongest, with 95% intervals: {listed}.")
     return sentences
@@ -139,7 +139,7 @@ def _edges_for_reader(edges: pd.DataFrame) -> pd.DataFrame:
         {
             "Item": shown.a,
             "Other item": shown.b,
-            "Partial correlation (95% interval)": estimate(shown),
+            "Partial correlation (95% interval)": estimate(shown, 2),
             "Verdict": shown.verdict,
             "Probability": [">99%" if p > 0.99 else f"{p:.1%}" for p in shown.p_nonnegligible],
         }

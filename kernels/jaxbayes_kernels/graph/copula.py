@@ -61,7 +61,7 @@ def copula_kernel(*, clustered: bool, factorise: bool = True) -> Kernel:
     ]
     if clustered:
         blocks.append(Block("cluster_cov", _update_cluster_cov))
-    return Kernel(_init, tuple(blocks), _record)
+    return Kernel(_init, tuple(blocks), _record, warmup=150)
 
 
 def _init(key: PRNGKeyArray, data: CopulaData) -> CopulaState:

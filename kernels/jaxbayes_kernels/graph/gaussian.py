@@ -59,7 +59,7 @@ def gaussian_kernel(*, gaps: bool, adaptive: bool = True, factorise: bool = True
         *([] if adaptive else [Block("rate", _update_rate)]),
         Block("precision", partial(_update_precision, adaptive=adaptive, factorise=factorise)),
     ]
-    return Kernel(_init, tuple(blocks), _record)
+    return Kernel(_init, tuple(blocks), _record, warmup=100)
 
 
 def _init(key: PRNGKeyArray, data: GaussianData) -> GaussianState:

@@ -1,0 +1,81 @@
+"""Workloads of the regression models."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbayes.models.regression import BinaryRegression, BivariateLogistic
+from jaxbayes_bench.measure import slowest_quantity
+from jaxbayes_bench.numpyro_peer import NUMPYRO_NUTS
+from jaxbayes_bench.regression.peers import NUTPIE, RSTANARM
+from jaxbayes_bench.workload import Size, Workload
+
+# Long enough that warm-up and set-up are a small part of any sampler's time.
+DRAWS = 20_000
+
+
+def registry(likelihood: str, size: Size, seed: int) -> tuple[Any, pd.DataFrame]:
+    """Simulate correlated, unscaled covariates: measurements, years, costs and yes/no flags."""
+    rows, terms = size
+    rng = np.random.default_rng(seed)
+    common = rng.normal(size=rows)
+    kinds = (
+        lambda z: 50 + 15 * z,
+        lambda z: 1.0 * (z > 0),
+        lambda z: (2010 + 4 * z).round(),
+        lambda z: 1.0 * (z > 1),
+        lambda z: 900 * np.exp(z / 2),
+    )
+    columns = {
+        f"x{number}": kinds[number % 5](0.5 * common + 0.87 * rng.normal(size=rows))
+        for number in range(terms - 1)
+    }
+    predictors = " + ".join(columns) or "1"
+    model: Any = (
+        BivariateLogistic(f"y1 + y2 ~ {predictors}")
+        if likelihood == "bivariate"
+        else BinaryRegression(f"y ~ {predictors}", link=likelihood)
+    )
+    return model, model.simulate(
+        covariates=pd.DataFrame(columns, range(rows), copy=False), seed=seed
+    ).table
+
+
+def separated(size: Size, seed: int) -> tuple[BinaryRegression, pd.DataFrame]:
+    """Simulate the likes of Heinze and Schemper's endometrial table, where NV implies HG."""
+    (rows,), rng = size, np.random.default_rng(seed)
+    covariates = pd.DataFrame(
+        {
+            "NV": 1 * (np.arange(rows) % 6 == 0),
+            "PI": rng.gamma(3, 6, rows),
+            "EH": rng.gamma(6, 0.28, rows),
+        }
+    )
+    model = BinaryRegression("HG ~ NV + PI + EH")
+    coef = {"Intercept": 4.5, "NV": 30, "PI": -0.04, "EH": -3}
+    return model, model.simulate(covariates=covariates, coef=coef, seed=seed).table
+
+
+PEERS = NUMPYRO_NUTS, NUTPIE, RSTANARM
+WORKLOADS = (
+    *(
+        Workload(
+            name,
+            ("rows", "terms"),
+            ((17_600, 11),),
+            partial(registry, name),
+            slowest_quantity,
+            peers,
+            DRAWS,
+        )
+        for name, peers in {
+            "logit": PEERS,
+            "probit": PEERS,
+            "cloglog": PEERS,
+            "bivariate": PEERS[:2],
+        }.items()
+    ),
+    Workload("separated", ("rows",), ((79,),), separated, slowest_quantity, PEERS, DRAWS),
+)

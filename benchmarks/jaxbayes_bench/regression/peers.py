@@ -1,0 +1,82 @@
+"""nutpie and rstanarm, on the same model and priors."""
+
+import os
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbayes_bench.external import probe, r_version, run_script
+from jaxbayes_bench.measure import peer_figures
+from jaxbayes_bench.workload import Peer, PeerRun, Result
+
+HERE = Path(__file__).parent
+# They would take many minutes over as many draws as the others, so they warm up briefly too.
+MOST_DRAWS = {"nutpie": 4000, "rstanarm": 2000}
+SMALL_TABLE = 1000
+
+
+def _nutpie_python() -> str:
+    # nutpie may need other versions of NumPy than ours, and so an environment of its own.
+    return os.environ.get("JAXBAYES_NUTPIE_PYTHON", sys.executable)
+
+
+def _nutpie_version() -> str | None:
+    return probe([_nutpie_python(), "-c", "import nutpie, pymc; print(nutpie.__version__)"])
+
+
+def _draws(peer: str, table: pd.DataFrame, run: PeerRun) -> int:
+    return run.draws if len(table) <= SMALL_TABLE else min(run.draws, MOST_DRAWS[peer])
+
+
+def _nutpie(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
+    data = model.numpyro_data(table)
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(
+            Path(folder, "data.npz"),
+            margin=data.rows.designs[0],
+            association=data.rows.designs[-1],
+            signs=data.rows.signs,
+            weights=data.weights,
+            prior_mean=data.shared.prior_mean,
+            prior_sd=data.shared.prior_sd,
+        )
+        arguments = [
+            folder,
+            model.likelihood,
+            run.chains,
+            _draws("nutpie", table, run),
+            run.cores,
+            run.seed,
+        ]
+        compiling, running = run_script(_nutpie_python(), HERE / "nutpie_script.py", arguments, 1)
+        positions = np.load(Path(folder, "draws.npy"))
+    draws = {
+        name: positions @ matrix.reshape(-1, matrix.shape[-1]).T
+        for name, matrix in data.shared.to_named.items()
+    }
+    return peer_figures(draws, compiling, running)
+
+
+def _rstanarm(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        table[model.used_columns()].dropna().to_csv(Path(folder, "data.csv"), index=False)
+        arguments = [
+            folder,
+            model.link,
+            run.chains,
+            _draws("rstanarm", table, run),
+            run.cores,
+            run.seed,
+        ]
+        [running] = run_script("Rscript", HERE / "rstanarm.R", arguments, 1)
+        draws = pd.read_csv(Path(folder, "draws.csv")).to_numpy()
+    return peer_figures({"coef": draws.reshape(run.chains, -1, draws.shape[1])}, 0.0, running)
+
+
+NUTPIE = Peer("nutpie", _nutpie_version, _nutpie)
+RSTANARM = Peer("rstanarm", partial(r_version, "rstanarm"), _rstanarm)

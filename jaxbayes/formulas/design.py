@@ -1,0 +1,205 @@
+"""Design matrices, with all that a new table needs to get the same columns."""
+
+import json
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from formulaic import ModelSpec
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser.types import Factor
+from numpy.typing import NDArray
+
+from jaxbayes import tables
+from jaxbayes.errors import InputError, listing
+from jaxbayes.formulas.syntax import MATHEMATICS, MOST_TERMS, Predictors
+
+type Matrix = NDArray[np.float64]
+
+CONTEXT = {name: getattr(np, name) for name in MATHEMATICS}
+_OPTIONS: dict[str, Any] = {"output": "numpy", "na_action": "ignore"}
+
+
+@dataclass(frozen=True)
+class Design:
+    """A formula's predictors, as fitted to a table. Its fields convert to JSON.
+
+    Attributes:
+        names: The columns of the matrix.
+        terms: The formula's term that each column comes from.
+        levels: For each column of text, its levels, the reference first.
+        state: formulaic's centres, scales, knots and categories.
+    """
+
+    text: str
+    names: list[str]
+    terms: list[str]
+    levels: dict[str, list[str]]
+    state: dict[str, Any]
+
+    @classmethod
+    def fit(cls, text: str, table: pd.DataFrame, kept: NDArray[np.bool_]) -> tuple[Self, Matrix]:
+        """Learn the design from the `kept` rows, which have no gaps; return their matrix too."""
+        predictors = Predictors.parse(text)
+        levels = {
+            name: _levels(cells[kept])
+            for name in predictors.columns.values()
+            if _is_factor(cells := tables.column(table, name), name in predictors.declared_factors)
+        }
+        inputs = _inputs(predictors, levels, table, kept)
+        _require_few_terms(predictors, inputs, levels)
+        matrix, spec = _evaluate(ModelSpec(predictors.parsed, **_OPTIONS), inputs, kept, predictors)
+        state = {
+            "transforms": spec.transform_state,
+            "categories": {
+                factor: list(encoding["categories"])
+                for factor, (_, encoding) in spec.encoder_state.items()
+                if "categories" in encoding
+            },
+        }
+        names = [predictors.readable(name) for name in spec.column_names]
+        terms = [predictors.readable(row.term) for row in spec.structure for _ in row.columns]
+        plain = json.loads(json.dumps(state, default=lambda value: value.tolist()))
+        return cls(text, names, terms, levels, plain), matrix
+
+    @cached_property
+    def predictors(self) -> Predictors:
+        """The parsed formula. It is checked again here, since it may come from a file."""
+        return Predictors.parse(self.text)
+
+    def fields(self) -> dict[str, Any]:
+        """Give the arguments that build this design again."""
+        return asdict(self)
+
+    def inputs(self, table: pd.DataFrame, kept: NDArray[np.bool_] | None = None) -> pd.DataFrame:
+        """Read the predictors' columns as numbers and factors, refusing levels it never saw."""
+        return _inputs(self.predictors, self.levels, table, kept)
+
+    def matrix(self, inputs: pd.DataFrame, kept: NDArray[np.bool_] | None = None) -> Matrix:
+        """Build the matrix of the `kept` rows of `inputs`."""
+        return _evaluate(self._spec, inputs, kept, self.predictors)[0]
+
+    def parts_with(
+        self, column: str, inputs: pd.DataFrame
+    ) -> tuple[list[int], Callable[[pd.DataFrame], Matrix]]:
+        """Locate the matrix's columns that use a table column, with a function to build them."""
+        spec = _evaluate(self._spec, inputs.head(1), None, self.predictors)[1]
+        aliases = {alias for alias, name in self.predictors.columns.items() if name == column}
+        terms = [
+            term for term, variables in spec.term_variables.items() if aliases & set(variables)
+        ]
+        part = spec.subset(terms)
+        positions = [spec.column_indices[name] for name in part.column_names]
+        return positions, lambda changed: _evaluate(part, changed, None, self.predictors)[0]
+
+    @cached_property
+    def _spec(self) -> ModelSpec:
+        def whole_keys(fields: dict[str, Any]) -> dict[Any, Any]:
+            return {int(key) if key.isdigit() else key: value for key, value in fields.items()}
+
+        return ModelSpec(
+            self.predictors.parsed,
+            transform_state=json.loads(
+                json.dumps(self.state["transforms"]), object_hook=whole_keys
+            ),
+            encoder_state={
+                factor: (Factor.Kind.CATEGORICAL, {"categories": categories})
+                for factor, categories in self.state["categories"].items()
+            },
+            **_OPTIONS,
+        )
+
+
+def _is_factor(cells: pd.Series, declared: bool) -> bool:
+    """Text is a factor, unless it is mostly numbers: those have a stray cell to report."""
+    if cells.dtype == "category" or cells.dtype.kind in "biufmM":
+        return bool(cells.dtype == "category")
+    numeric = pd.to_numeric(pd.Series(cells.dropna().unique()), "coerce").notna()
+    return bool(declared or numeric.mean() <= 0.5)
+
+
+def _levels(cells: pd.Series) -> list[str]:
+    distinct = pd.factorize(cells, sort=True)[1]
+    levels = [level for level in dict.fromkeys(tables.labels(distinct)) if level]
+    if len(levels) < 2:
+        raise InputError(
+            f"Column {cells.name!r} has one level throughout. Leave it out of the formula."
+        )
+    return levels
+
+
+def _inputs(
+    predictors: Predictors,
+    levels: dict[str, list[str]],
+    table: pd.DataFrame,
+    kept: NDArray[np.bool_] | None,
+) -> pd.DataFrame:
+    advice = "To use the column as a factor, write C(...) around it."
+    columns: dict[str, Any] = {}
+    for name in predictors.columns.values():
+        cells = tables.column(table, name)
+        if name in levels:
+            codes = np.nan_to_num(
+                tables.positions(cells if kept is None else cells.where(kept), levels[name]), nan=-1
+            ).astype(int)
+            columns[name] = pd.Categorical.from_codes(codes, levels[name])
+        else:
+            columns[name] = tables.numbers(cells, advice)
+    return pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=False)
+
+
+def _require_few_terms(
+    predictors: Predictors, inputs: pd.DataFrame, levels: dict[str, list[str]]
+) -> None:
+    """Refuse a huge design, such as one with a person's id as a factor, before it is built."""
+    widths = {name: inputs[name].nunique() - 1 for name in {*levels, *predictors.declared_factors}}
+    sizes = {
+        predictors.readable(term): math.prod(widths.get(name, 1) for name in names)
+        for term, names in zip(predictors.parsed, predictors.term_columns, strict=True)
+    }
+    if sum(sizes.values()) > MOST_TERMS:
+        widest = max(sizes, key=sizes.__getitem__)
+        raise InputError(
+            f"The formula gives about {sum(sizes.values()):,} coefficients, {sizes[widest]:,} of "
+            f"them from {widest!r}. The limit is {MOST_TERMS:,}."
+        )
+
+
+def _evaluate(
+    spec: ModelSpec, inputs: pd.DataFrame, kept: NDArray[np.bool_] | None, predictors: Predictors
+) -> tuple[Matrix, Any]:
+    aliased = pd.DataFrame(
+        {alias: inputs[name] for alias, name in predictors.columns.items()},
+        inputs.index,
+        copy=False,
+    )
+    rows = aliased if kept is None or kept.all() else aliased[kept]
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("error", DataMismatchWarning)
+            built = spec.get_model_matrix(rows, context=CONTEXT)
+        matrix = np.asarray(built, float)
+    except DataMismatchWarning as error:
+        raise InputError(
+            f"A factor has a level that the fit never saw. {str(error).split('. They')[0]}."
+        ) from error
+    except (FormulaicError, ValueError, TypeError) as error:
+        raise InputError(
+            f"The formula does not work on this table. {predictors.readable(error)}"
+        ) from error
+    finite = np.isfinite(matrix)
+    if not finite.all():
+        names = [
+            predictors.readable(name)
+            for name in np.array(built.model_spec.column_names)[~finite.all(0)]
+        ]
+        bad = inputs.index.isin(rows.index[~finite.all(1)])
+        raise InputError(
+            f"The term {listing(names)} is not a finite number in {tables.rows_named(bad)}."
+        )
+    return matrix, built.model_spec

@@ -1,0 +1,120 @@
+"""From a user's data to the arguments of their model function."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from numpyro import handlers
+
+from jaxbayes import tables
+from jaxbayes.errors import InputError, require_known
+
+type Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A model function with all but its arrays fixed. Equal calls share compiled code.
+
+    Attributes:
+        fixed: The arguments' leaves in order, with None in place of each array.
+    """
+
+    function: Callable[..., Any]
+    structure: Any
+    fixed: tuple[Any, ...]
+
+    def __call__(self, arrays: list[Any]) -> Any:
+        given = iter(arrays)
+        leaves = (next(given) if leaf is None else leaf.value for leaf in self.fixed)
+        positional, named = self.structure.unflatten(leaves)
+        # Sites marked for enumeration are sampled like any other discrete site.
+        with handlers.infer_config(config_fn=lambda site: {"enumerate": None}):
+            return self.function(*positional, **named)
+
+
+@dataclass(frozen=True, eq=False)
+class _Fixed:
+    """A fixed argument. Plain values compare by value, and all else by identity."""
+
+    value: Any
+
+    def _key(self) -> Any:
+        plain = isinstance(self.value, bool | int | float | str)
+        return (type(self.value), self.value) if plain else id(self.value)
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Fixed) and self._key() == other._key()
+
+
+def read_arguments(function: Callable[..., Any], data: Any) -> Arguments:
+    """Take a tuple by position, a mapping as keywords, and a table's columns by name."""
+    signature = inspect.signature(function)
+    named: dict[str, Any]
+    if data is None or isinstance(data, tuple | list):
+        positional, named = tuple(data or ()), {}
+    elif isinstance(data, np.ndarray | jax.Array):
+        positional, named = (data,), {}
+    else:
+        is_table = not isinstance(data, Mapping)
+        given = dict(tables.as_frame(data).items()) if is_table else dict(data)
+        parameters = signature.parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        if len(parameters) == 1 and not takes_any and not given.keys() & parameters.keys():
+            positional, named = (given,), {}
+        else:
+            positional = ()
+            named = {
+                name: value
+                for name, value in given.items()
+                if takes_any or name in parameters or not is_table
+            }
+            for name, each in parameters.items():
+                if each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD:
+                    require_known(name, given, "column" if is_table else "entry of the data")
+    try:
+        signature.bind(*positional, **named)
+    except TypeError as error:
+        raise InputError(f"The data do not fit the model function's arguments: {error}.") from error
+    arguments: Arguments = jax.tree.map(_as_array, (positional, named))
+    return arguments
+
+
+def split_arrays(
+    function: Callable[..., Any], arguments: Arguments, traced: bool = True
+) -> tuple[Call, list[Any]]:
+    """Separate the arrays, which become data, from sizes and options, which shape the program."""
+    leaves, structure = jax.tree.flatten(arguments)
+    is_data = [
+        traced and isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf" for leaf in leaves
+    ]
+    fixed = tuple(
+        None if flag else _Fixed(leaf) for leaf, flag in zip(leaves, is_data, strict=True)
+    )
+    return Call(function, structure, fixed), [
+        leaf for leaf, flag in zip(leaves, is_data, strict=True) if flag
+    ]
+
+
+def fingerprint(arguments: Arguments) -> str:
+    """Hash the numbers among the arguments."""
+    arrays = [np.asarray(leaf) for leaf in jax.tree.leaves(arguments)]
+    return tables.fingerprint(
+        [array.ravel() for array in arrays if array.dtype.kind in "biuf"], None
+    )
+
+
+def _as_array(leaf: Any) -> Any:
+    if isinstance(leaf, pd.Series) and leaf.dtype.kind in "biuf":
+        return leaf.to_numpy(float, na_value=np.nan) if leaf.hasnans else np.array(leaf)
+    if isinstance(leaf, str | os.PathLike | np.generic) or not hasattr(leaf, "__array__"):
+        return leaf
+    return np.array(leaf)

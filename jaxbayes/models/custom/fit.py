@@ -1,0 +1,92 @@
+"""What a fit of a user's own model tells."""
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+import pandas as pd
+from numpyro import handlers
+
+from jaxbayes.errors import InputError
+from jaxbayes.fit import Fit
+from jaxbayes.intervals import describe
+from jaxbayes.report.exhibits import Plot, Table, estimate
+from jaxbayes.run import program
+from jaxbayes_kernels.numpyro_samplers import stored_name
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_DRAWS, FEWEST_DRAWS, MOST_VALUES = 4000, 200, 5 * 10**7
+MOST_PLOTTED = 60
+
+
+class NumPyroFit(Fit):
+    """A fitted `NumPyroModel`."""
+
+    title = "NumPyro model"
+
+    def predict(self, table: Any, prob: float = 0.95, seed: int = 0) -> pd.DataFrame:
+        """Summarise the posterior predictive draws of each observed site, by site and position.
+
+        Pass the inputs as for `fit`. Outcomes among them are ignored. Sites that the fit did not
+        have are drawn from their prior.
+        """
+        arguments = self.model.read(table)
+        with program.numerics(self.run.dtype, jax.default_backend()):
+            call, arrays = self.model.bind(arguments)
+
+            def simulate(key: Any, values: dict[str, Any], arrays: Any) -> dict[str, Any]:
+                def fitted(site: dict[str, Any]) -> Any:
+                    return (
+                        values.get(stored_name(site["name"])) if site["type"] == "sample" else None
+                    )
+
+                model = handlers.substitute(
+                    handlers.seed(handlers.uncondition(call), key), substitute_fn=fitted
+                )
+                trace = handlers.trace(model).get_trace(arrays)
+                return {
+                    name: trace[name]["value"] for name in self.facts["observed"] if name in trace
+                }
+
+            width = sum(np.size(array) for array in arrays) + 1
+            chosen = self.spread_draws(int(np.clip(MOST_VALUES // width, FEWEST_DRAWS, MOST_DRAWS)))
+            draws = {str(name): self.draws(str(name))[chosen] for name in self.idata["posterior"]}
+            keys = jax.random.split(program.derive_key(seed), len(chosen))
+            drawn = jax.device_get(jax.jit(jax.vmap(simulate, (0, 0, None)))(keys, draws, arrays))
+        if not drawn:
+            raise InputError("The model has no observed site to predict.")
+        parts = {
+            name: describe(values.reshape(len(chosen), -1), prob) for name, values in drawn.items()
+        }
+        return pd.concat(parts, names=["site", "position"])
+
+    def plot_forest(self) -> "Figure":
+        """Draw the first 60 entries of the summary, with their intervals."""
+        from jaxbayes.report.plotting import forest
+
+        return forest(self, self.summary().head(MOST_PLOTTED), "Posterior mean and 95% interval")
+
+    def exhibits(self) -> list[Table | Plot]:
+        def worded(summary: pd.DataFrame) -> pd.DataFrame:
+            return pd.DataFrame(
+                {"Quantity": summary.index, "Estimate (95% interval)": estimate(summary)}
+            )
+
+        return [
+            Table("summary", self.summary, "Estimates", "Every site that is not observed.", worded),
+            Plot(
+                "forest",
+                self.plot_forest,
+                "Intervals",
+                f"Up to {MOST_PLOTTED} of them, on one scale.",
+            ),
+        ]
+
+    def findings(self) -> list[str]:
+        return [f"The sites are: {', '.join(map(str, self.idata['posterior']))}."]
+
+    def methods(self) -> str:
+        name = self.model.arguments()["function"]
+        return f"The model and its priors are those of the NumPyro function {name}."

@@ -1,0 +1,206 @@
+"""The wrapper around a user's model function."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpyro import handlers
+
+from jaxbayes.errors import InputError, listing, require_between
+from jaxbayes.model import Model, Problem, Simulation
+from jaxbayes.models.custom import data
+from jaxbayes.models.custom.fit import NumPyroFit
+from jaxbayes.models.custom.sites import check_sites, label_sites
+from jaxbayes.run import program
+from jaxbayes.run.runner import Job
+from jaxbayes.run.settings import DEFAULTS, Settings
+from jaxbayes_kernels import Kernel, Pilot
+from jaxbayes_kernels import numpyro_samplers as backend
+from jaxbayes_kernels.numpyro_samplers import stored_name
+from jaxbayes_kernels.smooth import SmoothData, smooth_sampler
+
+# The tuned sampler holds a dense matrix over the parameters.
+MOST_TUNED_PARAMETERS = 2000
+NEEDS_VALUES = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+    jax.errors.NonConcreteBooleanIndexError,
+    TypeError,
+    IndexError,
+)
+
+
+@dataclass(frozen=True)
+class NumPyroModel(Model[NumPyroFit]):
+    """Any NumPyro model function, with the runner's stopping rule, report and saving.
+
+    `fit` takes a mapping of the function's arguments, a tuple of them, or a table whose columns
+    are named like them. It runs NUTS, within `DiscreteHMCGibbs` if there are discrete sites.
+
+    Attributes:
+        dense_mass: Whether NUTS learns the correlations between parameters.
+        target_accept: NUTS's acceptance rate. Raise it if trajectories diverge.
+    """
+
+    samplers: ClassVar = "nuts", "discrete-hmc-gibbs", "tuned", "chees"
+    fit_type: ClassVar = NumPyroFit
+
+    function: Callable[..., Any]
+    _: KW_ONLY
+    dense_mass: bool = False
+    target_accept: float = 0.8
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise InputError(f"NumPyroModel takes a model function, not {self.function!r}.")
+        require_between("target_accept", self.target_accept, 0, 1)
+
+    @property
+    def numpyro_model(self) -> Callable[..., Any]:
+        """The user's function."""
+        return self.function
+
+    def read(self, given: Any) -> data.Arguments:
+        if isinstance(self.function, _Absent):
+            self.function()
+        return data.read_arguments(self.function, given)
+
+    def arguments(self) -> dict[str, Any]:
+        name = getattr(self.function, "__name__", type(self.function).__name__)
+        return {
+            "function": name,
+            "dense_mass": self.dense_mass,
+            "target_accept": self.target_accept,
+        }
+
+    @classmethod
+    def restore(cls, arguments: dict[str, Any], supplied: Any) -> Self:
+        function = supplied.function if isinstance(supplied, cls) else supplied
+        absent = _Absent(arguments.pop("function"))
+        return cls(function or absent, **arguments)
+
+    def used_columns(self) -> list[str]:
+        raise InputError(
+            "A NumPyroModel's data are its function's arguments, and cannot be saved with it."
+        )
+
+    def fingerprint(self, arguments: Any) -> str:
+        return data.fingerprint(arguments)
+
+    def prepare(self, arguments: Any, settings: Settings = DEFAULTS) -> Problem:
+        dtype = settings.precision("float64")
+        with program.numerics(dtype, settings.platform):
+            call, arrays = self.bind(arguments)
+            trace = check_sites(call, arrays)
+            sites, variables, coords = label_sites(trace)
+            kernel, packed = self._sampler(call, arrays, trace, sites, settings)
+        observed = {
+            name: np.size(site["value"])
+            for name, site in trace.items()
+            if site.get("is_observed") and np.size(site["value"])
+        }
+        counts = ", ".join(f"{size:,} of {name}" for name, size in observed.items())
+        notes = [f"Observed values: {counts or 'none'}."]
+        if sites.averaged:
+            notes.append(f"Only the means of {listing(sites.averaged)} are kept, for their size.")
+        return Problem(
+            self,
+            Job(kernel, packed, variables, coords, dtype),
+            data.fingerprint(arguments),
+            notes,
+            facts={"observed": list(observed)},
+        )
+
+    def bind(self, arguments: data.Arguments) -> tuple[data.Call, list[Any]]:
+        """Make the arrays inputs of the compiled code, unless the function needs their values."""
+        call, arrays = data.split_arrays(self.function, arguments)
+        try:
+            jax.eval_shape(lambda arrays: (backend.trace_sites(call, arrays), None)[1], arrays)
+        except NEEDS_VALUES:
+            return data.split_arrays(self.function, arguments, traced=False)
+        return call, arrays
+
+    def simulate(self, inputs: Any = None, *, seed: int = 0) -> Simulation:
+        """Draw from the prior. The table holds the sites that are observed, given these inputs.
+
+        Pass the data as for `fit`: the observed values are used for their shapes alone.
+        """
+        call, arrays = data.split_arrays(self.function, self.read(inputs))
+        with program.numerics("float64", "cpu"):
+            given = backend.trace_sites(call, arrays)
+            drawn = handlers.trace(handlers.seed(handlers.uncondition(call), seed)).get_trace(
+                arrays
+            )
+        _, variables, _ = label_sites(given)
+        values = {
+            stored_name(name): np.asarray(site["value"])
+            for name, site in drawn.items()
+            if site["type"] != "plate"
+        }
+        outcomes = (
+            stored_name(name)
+            for name, site in given.items()
+            if site.get("is_observed") and np.size(site["value"])
+        )
+        table = pd.DataFrame({name: pd.Series(values[name].ravel()) for name in outcomes})
+        return Simulation(
+            table, xr.Dataset({name: (each.dims, values[name]) for name, each in variables.items()})
+        )
+
+    def _sampler(
+        self,
+        call: data.Call,
+        arrays: list[Any],
+        trace: dict[str, Any],
+        sites: backend.Sites,
+        settings: Settings,
+    ) -> tuple[Kernel | Pilot, Any]:
+        discrete: Sequence[str] = [
+            name
+            for name, site in trace.items()
+            if backend.is_latent(site) and site["fn"].support.is_discrete
+        ]
+        if discrete and settings.sampler not in ("auto", "discrete-hmc-gibbs"):
+            raise InputError(
+                f'The sites {listing(discrete)} are discrete: use sampler="discrete-hmc-gibbs".'
+            )
+        if not discrete and settings.sampler == "discrete-hmc-gibbs":
+            raise InputError('This model has no discrete site: use sampler="nuts".')
+        if settings.sampler in ("tuned", "chees"):
+            start = np.asarray(backend.flat_start(call, arrays)[0])
+            if len(start) > MOST_TUNED_PARAMETERS:
+                raise InputError(
+                    f'This sampler takes up to {MOST_TUNED_PARAMETERS:,} parameters. Use "nuts".'
+                )
+            target, no_rows = backend.numpyro_target(call, sites), jnp.zeros(1)
+            pilot = smooth_sampler(
+                target, on_cpu=settings.platform == "cpu", always_hmc=settings.sampler == "chees"
+            )
+            return pilot, SmoothData(no_rows, no_rows, arrays, jnp.asarray(start))
+        kernel = backend.numpyro_kernel(
+            call,
+            sites,
+            discrete=bool(discrete),
+            warmup=settings.warmup,
+            dense_mass=bool(self.dense_mass),
+            target_accept=self.target_accept,
+        )
+        return kernel, arrays
+
+
+class _Absent:
+    """Stands for the function of a loaded fit that was not given it again."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __call__(self) -> None:
+        raise InputError(
+            f"A saved fit holds no code. Open it with jb.load(path, model={self.__name__})."
+        )

@@ -1,0 +1,141 @@
+"""What a fitted regression tells."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from jaxbayes import tables
+from jaxbayes.comparison import Loo
+from jaxbayes.errors import InputError, require_between
+from jaxbayes.fit import Fit
+from jaxbayes.formulas import Design
+from jaxbayes.models.regression import assessment, effects, prediction, report
+from jaxbayes.models.regression.data import Sample, Values
+from jaxbayes.report.exhibits import Plot, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class RegressionFit(Fit):
+    """A fitted `BinaryRegression` or `BivariateLogistic`. Intervals are 95% HDIs by default."""
+
+    title = "Regression of a binary outcome"
+
+    @cached_property
+    def designs(self) -> list[Design]:
+        """The design of the outcomes, then that of any association."""
+        return [Design(**fields) for fields in self.facts["designs"]]
+
+    def coefficient_draws(self, most: int) -> list[Values]:
+        """Give draw × term for each linear predictor, thinned to at most this many draws."""
+        chosen = self.spread_draws(most)
+        coef = self.draws("coef")[chosen]
+        return (
+            [coef]
+            if coef.ndim == 2
+            else [coef[:, 0], coef[:, 1], self.draws("association_coef")[chosen]]
+        )
+
+    def coefficients(self, prob: float = 0.95) -> pd.DataFrame:
+        """Give the coefficients in the user's units, with the probability that each is positive."""
+        names = self.designs[0].names
+        index = pd.Index(names, name="term")
+        if len(self.designs) == 2:
+            pairs = [(outcome, name) for outcome in self.model.outcomes for name in names]
+            pairs += [("association", name) for name in self.designs[1].names]
+            index = pd.MultiIndex.from_tuples(pairs, names=["outcome", "term"])
+        table = self.summary(prob)[["mean", "sd", "hdi_low", "hdi_high"]].set_axis(index)
+        table.attrs = {}
+        return table.assign(p_positive=(np.hstack(self.coefficient_draws(10**9)) > 0).mean(0))
+
+    def odds_ratios(self, prob: float = 0.95) -> pd.DataFrame:
+        """Give exp of each coefficient's mean and interval, under the logit link.
+
+        For the association, the intercept is the odds ratio between the outcomes where its
+        covariates are zero, and each other term multiplies that.
+        """
+        return self._ratios("odds_ratio", ("logit", "bivariate"), prob)
+
+    def hazard_ratios(self, prob: float = 0.95) -> pd.DataFrame:
+        """Give exp of each coefficient's mean and interval, under the cloglog link."""
+        return self._ratios("hazard_ratio", ("cloglog",), prob)
+
+    def marginal_effects(self, prob: float = 0.95) -> pd.DataFrame:
+        """Give each covariate's average effect on the risk, through all the terms that use it.
+
+        That is a slope for a number, and a difference from the reference for each other level of
+        a factor or a two-valued column.
+        """
+        return effects.marginal_effects(
+            self, self.require_data("A marginal effect"), self.sample, prob
+        )
+
+    def fit_statistics(self) -> pd.Series:
+        """Give McFadden's R² and its adjusted form, the RMSE of the fitted risks, DIC and LOO."""
+        return assessment.statistics(self.sample, self.assessment)
+
+    def loo(self) -> Loo:
+        return self.assessment.loo
+
+    def predict(self, table: tables.TableLike, prob: float = 0.95) -> pd.DataFrame:
+        """Give each row's risk: its mean, sd and interval. A row that lacks a covariate gets NaN.
+
+        For two outcomes these figures stand under each margin, each of the four cells, each
+        conditional risk, and the odds ratio.
+        """
+        require_between("prob", prob, 0, 1)
+        return prediction.predict(self, tables.as_frame(table), prob)
+
+    def plot_forest(self) -> "Figure":
+        """Draw the ratios, or under the probit link the coefficients, with their intervals."""
+        from jaxbayes.models.regression import plots
+
+        return plots.coefficients(self)
+
+    def plot_calibration(self) -> "Figure":
+        """Draw the observed share of events against the fitted risk, by tenths of the people."""
+        from jaxbayes.models.regression import plots
+
+        return plots.calibration(self)
+
+    def plot_roc(self) -> "Figure":
+        """Draw the ROC curve of the fitted risks, with the area under it."""
+        from jaxbayes.models.regression import plots
+
+        return plots.roc(self)
+
+    def exhibits(self) -> list[Table | Plot]:
+        return report.exhibits(self)
+
+    def findings(self) -> list[str]:
+        return report.findings(self)
+
+    def methods(self) -> str:
+        return report.methods(self)
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The fitted observations and their design matrices."""
+        sample: Sample = self.model.read_sample(self.require_data("Judging the fit"), self.designs)
+        return sample
+
+    @cached_property
+    def assessment(self) -> assessment.Assessment:
+        """What one pass over the fitted rows and the draws gives."""
+        return assessment.assess(self, self.sample)
+
+    def _ratios(self, name: str, likelihoods: tuple[str, ...], prob: float) -> pd.DataFrame:
+        if self.model.likelihood not in likelihoods:
+            raise InputError(
+                f"There is no {name.replace('_', ' ')} under this model; it needs the "
+                f"{likelihoods[0]} link. marginal_effects() suits every link."
+            )
+        table = self.coefficients(prob)
+        parts = table.index.get_level_values(0)
+        shown = (table.index.get_level_values("term") != "Intercept") | (parts == "association")
+        with np.errstate(over="ignore"):
+            ratios = np.exp(table.loc[shown, ["mean", "hdi_low", "hdi_high"]])
+        return ratios.rename(columns={"mean": name}).assign(p_above_one=table.p_positive)

@@ -1,0 +1,328 @@
+"""The two regression models."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from jaxbayes import tables
+from jaxbayes.errors import InputError, listing, require_between, require_known
+from jaxbayes.formulas import Design, Predictors, expand_dot, split_formula
+from jaxbayes.model import Model, Problem, Simulation
+from jaxbayes.models.regression import checks, data, packing, simulation
+from jaxbayes.models.regression.fit import RegressionFit
+from jaxbayes.models.regression.priors import Priors, checked_priors, find_coordinates
+from jaxbayes.run.runner import Job
+from jaxbayes.run.settings import DEFAULTS, Settings
+from jaxbayes.variables import Variable
+from jaxbayes_kernels.regression import regression_model, regression_target
+from jaxbayes_kernels.smooth import smooth_sampler
+
+LINKS = "logit", "probit", "cloglog"
+# A weight multiplies its row's rounding error. Past this norm that could move an acceptance ratio.
+FLOAT32_WEIGHT_NORM = 2e4
+# NUTS sums the log-likelihood itself, not differences from the mode, and loses its digits sooner.
+FLOAT32_NUTS_PEOPLE = 50_000
+MOST_DENSE_MASS_TERMS = 100
+
+
+@dataclass(frozen=True)
+class _Regression(Model[RegressionFit]):
+    samplers: ClassVar = "tuned", "chees", "nuts"
+    fit_type: ClassVar = RegressionFit
+
+    formula: str
+    _: KW_ONLY
+    weights: str | None = None
+    event: Any = field(default=None, hash=False)
+    prior_sd: float | None = None
+    priors: Priors = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if self.prior_sd is not None:
+            require_between("prior_sd", self.prior_sd, 1e-30, 1e12)
+            self._set(prior_sd=float(self.prior_sd))
+        self._set(priors=checked_priors("priors", self.priors))
+        if isinstance(self.event, Mapping):
+            named = {
+                require_known(name, self.outcomes, "outcome"): tables.label(value)
+                for name, value in self.event.items()
+            }
+            self._set(event=named)
+        elif self.event is not None:
+            self._set(event=tables.label(self.event))
+        for text in self.predictor_texts():
+            used = Predictors.parse(expand_dot(text, ["."])).columns.values()
+            if both := [name for name in self.outcomes if name in used]:
+                raise InputError(f"{listing(both)} cannot be both an outcome and a predictor.")
+
+    @property
+    @abstractmethod
+    def likelihood(self) -> str:
+        """Name the kernel's likelihood."""
+
+    @abstractmethod
+    def _count_columns(self) -> list[str]: ...
+
+    @abstractmethod
+    def _outcomes(self, table: pd.DataFrame) -> data.Outcomes: ...
+
+    @property
+    def outcomes(self) -> list[str]:
+        """Name the outcomes."""
+        return split_formula(self.formula)[0]
+
+    @property
+    def numpyro_model(self) -> Callable[[Any], None]:
+        """The model as a NumPyro function of `numpyro_data(table)`."""
+        return regression_model(self.likelihood)
+
+    def numpyro_data(self, table: tables.TableLike) -> Any:
+        """Check a table and turn it into the argument of `numpyro_model`."""
+        return self.prepare(self.read(table), Settings(dtype="float64")).job.data
+
+    def predictor_texts(self) -> list[str]:
+        """Give the right-hand side of each formula."""
+        return [split_formula(self.formula)[1]]
+
+    def used_columns(self) -> list[str]:
+        predictors = (
+            name
+            for text in self.predictor_texts()
+            for name in Predictors.parse(text).columns.values()
+        )
+        return list(dict.fromkeys([*self._outcome_columns(), *predictors]))
+
+    def fingerprint(self, table: pd.DataFrame) -> str:
+        columns, levels = [], {}
+        for name in self.used_columns():
+            cells = tables.column(table, name)
+            if cells.dtype.kind in "iuf":
+                columns.append(cells.to_numpy(float, na_value=np.nan))
+            else:
+                codes, distinct = pd.factorize(cells)
+                columns.append(codes)
+                levels[name] = tables.labels(distinct)
+        return tables.fingerprint(columns, levels)
+
+    def read_sample(self, table: pd.DataFrame, designs: Sequence[str | Design]) -> data.Sample:
+        """Read the observations, under new designs or fitted ones."""
+        return data.read_sample(table, self._outcomes(table), self.weights, designs)
+
+    def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
+        model = self._with_dot_expanded(table)
+        sample = model.read_sample(table, model.predictor_texts())
+        cautions = checks.check_outcomes(sample, self.outcomes)
+        if sample.left_out:
+            counts = ", ".join(f"{name} ({count:,})" for name, count in sample.left_out.items())
+            share = f"{(~sample.kept).sum():,} of {len(table):,}"
+            cautions.insert(0, f"{share} rows were left out. Missing values by column: {counts}.")
+        priors = self.priors, getattr(self, "association_priors", {})
+        coordinates = [
+            find_coordinates(design, matrix, sample.row_weights, self.prior_sd, own)
+            for design, matrix, own in zip(sample.designs, sample.matrices, priors, strict=False)
+        ]
+        cautions += [
+            f"The terms {listing(each.aliased, 12)} are exact combinations of each other, so only "
+            f"the prior tells their effects apart. Consider leaving one out."
+            for each in coordinates
+            if each.aliased
+        ]
+        chosen, weights = packing.collapse(sample)
+        nuts = settings.sampler == "nuts"
+        coarse = np.linalg.norm(weights) > FLOAT32_WEIGHT_NORM or (
+            nuts and weights.sum() > FLOAT32_NUTS_PEOPLE
+        )
+        dtype = settings.precision("float64" if coarse else "float32")
+        packed = packing.smooth_data(sample, chosen, weights, coordinates, dtype)
+        maps = packed.shared.to_named
+        job = Job(
+            self._sampler(settings, maps),
+            packed,
+            *self._labels(sample, len(packed.start)),
+            dtype=dtype,
+        )
+        return Problem(
+            model=model,
+            job=job,
+            fingerprint=model.fingerprint(table),
+            notes=sample.notes,
+            cautions=cautions,
+            facts={"designs": [design.fields() for design in sample.designs]},
+            to_user_units=partial(_coefficients, maps),
+        )
+
+    def _outcome_columns(self) -> list[str]:
+        return [
+            *(() if getattr(self, "counts", None) else self.outcomes),
+            *self._count_columns(),
+            *filter(None, [self.weights]),
+        ]
+
+    def _events(self) -> list[Any]:
+        return [
+            self.event.get(name) if isinstance(self.event, Mapping) else self.event
+            for name in self.outcomes
+        ]
+
+    def _with_dot_expanded(self, table: pd.DataFrame) -> Self:
+        others = [name for name in table.columns if name not in self._outcome_columns()]
+        formulas = {
+            name: getattr(self, name) for name in ("formula", "association") if hasattr(self, name)
+        }
+        expanded: dict[str, Any] = {
+            name: expand_dot(text, others) for name, text in formulas.items()
+        }
+        return self if expanded == formulas else replace(self, **expanded)
+
+    def _sampler(self, settings: Settings, maps: Mapping[str, Any]) -> Any:
+        if settings.sampler != "nuts":
+            target = regression_target(self.likelihood)
+            return smooth_sampler(
+                target, on_cpu=settings.platform == "cpu", always_hmc=settings.sampler == "chees"
+            )
+        from jaxbayes_kernels.numpyro_samplers import Sites, numpyro_kernel
+
+        return numpyro_kernel(
+            self.numpyro_model,
+            Sites(("position", *maps)),
+            warmup=settings.warmup,
+            dense_mass=maps["coef"].shape[-1] <= MOST_DENSE_MASS_TERMS,
+        )
+
+    def _labels(
+        self, sample: data.Sample, size: int
+    ) -> tuple[dict[str, Variable], dict[str, Sequence[Any]]]:
+        coords: dict[str, Sequence[Any]] = {"axis": range(size), "term": sample.designs[0].names}
+        variables = {"position": Variable(("axis",), headline=False), "coef": Variable(("term",))}
+        if len(sample.designs) == 2:
+            coords |= {"outcome": self.outcomes, "association_term": sample.designs[1].names}
+            variables |= {
+                "coef": Variable(("outcome", "term")),
+                "association_coef": Variable(("association_term",)),
+            }
+        return variables, coords
+
+    def simulate(
+        self,
+        rows: int = 2000,
+        *,
+        coef: Mapping[str, Any] | None = None,
+        covariates: tables.TableLike | None = None,
+        seed: int = 0,
+    ) -> Simulation:
+        """Simulate outcomes for given covariates, or for standard normal ones.
+
+        `coef` sets true coefficients by name; for two outcomes, under each outcome's name and
+        under "association". The others are drawn.
+        """
+        return simulation.simulate(self, rows, coef or {}, covariates, seed)
+
+
+@dataclass(frozen=True)
+class BinaryRegression(_Regression):
+    """Logit, probit or complementary log-log regression.
+
+    Attributes:
+        formula: Such as "died ~ age + sex * C(stage)".
+        link: "logit", "probit" or "cloglog".
+        weights: A column that counts the people whom each row stands for.
+        trials: A column of trials. The outcome then counts the events among them.
+        event: The outcome's value that is the event, unless it is 1, true or yes.
+        prior_sd: Puts N(0, prior_sd²) on every raw coefficient in place of the default prior.
+        priors: By term or coefficient, the (mean, sd) of a normal prior in the user's units.
+    """
+
+    _: KW_ONLY
+    link: str = "logit"
+    trials: str | None = None
+
+    def __post_init__(self) -> None:
+        require_known(self.link, LINKS, "link")
+        if len(self.outcomes) != 1:
+            raise InputError(
+                'The formula needs one outcome, as in "y ~ x"; for two, use BivariateLogistic.'
+            )
+        if self.trials is not None and self.event is not None:
+            raise InputError("With `trials` the outcome counts events, so leave `event` out.")
+        super().__post_init__()
+
+    @property
+    def likelihood(self) -> str:
+        return self.link
+
+    def _count_columns(self) -> list[str]:
+        return [] if self.trials is None else [self.trials]
+
+    def _outcomes(self, table: pd.DataFrame) -> data.Outcomes:
+        if self.trials is None:
+            return data.single_outcomes(table, self.outcomes, self._events())
+        return data.events_of_trials(table, self.outcomes[0], self.trials)
+
+
+@dataclass(frozen=True)
+class BivariateLogistic(_Regression):
+    """Two logistic regressions, and a third for the log odds ratio between their outcomes.
+
+    Attributes:
+        formula: Such as "breathless + wheeze ~ age". Both margins have these predictors.
+        association: The predictors of the log odds ratio.
+        counts: Four columns that count people with both outcomes, the first only, the second only
+            and neither. The formula's outcomes are then just names, and may be left out.
+        event: As for `BinaryRegression`: one value, or one for each outcome by name.
+        weights, prior_sd, priors: As for `BinaryRegression`. `priors` apply to both margins.
+        association_priors: The same for the log odds ratio.
+    """
+
+    _: KW_ONLY
+    association: str = "~ 1"
+    counts: Sequence[str] | None = None
+    association_priors: Priors = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if self.counts is not None:
+            if (
+                not isinstance(self.counts, list | tuple)
+                or len(set(map(str, self.counts))) != 4
+                or len(self.counts) != 4
+            ):
+                raise InputError(
+                    "counts must name four columns: both, first only, second only and neither."
+                )
+            self._set(counts=tuple(map(str, self.counts)))
+        if len(set(self.outcomes)) != 2 or len(self.outcomes) != 2:
+            raise InputError('The formula needs two outcomes, as in "y1 + y2 ~ x".')
+        if split_formula(self.association)[0]:
+            raise InputError('association has no outcome of its own: write it as "~ x".')
+        self._set(association_priors=checked_priors("association_priors", self.association_priors))
+        super().__post_init__()
+
+    @property
+    def likelihood(self) -> str:
+        return "bivariate"
+
+    @property
+    def outcomes(self) -> list[str]:
+        return super().outcomes or (["y1", "y2"] if self.counts else [])
+
+    def predictor_texts(self) -> list[str]:
+        return [split_formula(formula)[1] for formula in (self.formula, self.association)]
+
+    def _count_columns(self) -> list[str]:
+        return list(self.counts or ())
+
+    def _outcomes(self, table: pd.DataFrame) -> data.Outcomes:
+        if self.counts is None:
+            return data.single_outcomes(table, self.outcomes, self._events())
+        return data.cell_counts(table, self.outcomes, self.counts)
+
+
+def _coefficients(maps: Mapping[str, Any], draws: dict[str, Any]) -> dict[str, Any]:
+    """Map positions in float64: beside a term such as a year, float32 would blur the intercept."""
+    return {
+        name: np.tensordot(draws["position"], matrix, (-1, -1)) for name, matrix in maps.items()
+    }

@@ -1,0 +1,76 @@
+"""From a sample to the sampler's arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from jaxbayes.models.regression.data import Sample, Values
+from jaxbayes.models.regression.priors import SLAB_ROWS, Coordinates
+from jaxbayes_kernels.regression import Coefficients, Rows
+from jaxbayes_kernels.smooth import SmoothData, pad_rows
+
+
+def collapse(sample: Sample) -> tuple[Any, Values]:
+    """Choose one of each set of identical observations, with their total weight, and pad them."""
+    rng = np.random.default_rng(0)
+    # Two random projections tell rows apart as surely as all their columns do.
+    keys = sum(
+        matrix
+        @ (
+            rng.normal(size=(matrix.shape[1], 2))
+            / np.maximum(matrix.max(0), -matrix.min(0))[:, None]
+        )
+        for matrix in sample.matrices
+    )
+    keys = np.asarray(keys)[sample.row] + sample.signs.T @ rng.normal(size=(len(sample.signs), 2))
+    kind, distinct = pd.factorize(keys[:, 0] + 1j * keys[:, 1])
+    chosen, weights, size = np.arange(len(kind)), sample.weights, pad_rows(len(kind))
+    # Sizes go in powers of two, so that similar tables share compiled code.
+    if (bucket := pad_rows(1 << (len(distinct) - 1).bit_length())) < size:
+        chosen, weights, size = (
+            np.unique(kind, return_index=True)[1],
+            np.bincount(kind, weights),
+            bucket,
+        )
+    return np.pad(chosen, (0, size - len(chosen))), np.pad(weights, (0, size - len(chosen)))
+
+
+def smooth_data(
+    sample: Sample, chosen: Any, weights: Values, coordinates: Sequence[Coordinates], dtype: str
+) -> SmoothData:
+    """Pack the chosen observations. `coordinates` has one entry for each design."""
+    designs = []
+    for matrix, own in zip(sample.matrices, coordinates, strict=True):
+        design = np.empty((matrix.shape[1], len(chosen)), dtype)
+        for start in range(0, len(chosen), SLAB_ROWS):
+            slab = slice(start, start + SLAB_ROWS)
+            design[:, slab] = own.to_coef.T @ matrix[sample.row[chosen[slab]]].T
+        designs.append(design)
+    parts = _parts(coordinates)
+    prior: Any = [
+        np.concatenate([getattr(part, name) for part in parts])
+        for name in ("prior_mean", "prior_sd")
+    ]
+    rows: Any = tuple(designs), tuple(sample.signs[:, chosen].astype(float))
+    arrays: Any = (
+        weights,
+        Coefficients(*prior, coefficient_maps(coordinates)),
+        np.zeros_like(prior[0]),
+    )
+    return SmoothData(Rows(*rows), *arrays)
+
+
+def coefficient_maps(coordinates: Sequence[Coordinates]) -> dict[str, Any]:
+    """Give the matrices that map a position to each reported variable."""
+    whole = block_diag(*(part.to_coef for part in _parts(coordinates)))
+    if len(coordinates) == 1:
+        return {"coef": whole}
+    split = 2 * len(coordinates[0].to_coef)
+    return {"coef": whole[:split].reshape(2, split // 2, -1), "association_coef": whole[split:]}
+
+
+def _parts(coordinates: Sequence[Coordinates]) -> Sequence[Coordinates]:
+    return coordinates if len(coordinates) == 1 else [coordinates[0], *coordinates]

@@ -1,0 +1,111 @@
+"""Simulated registries with known coefficients."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxbayes import tables
+from jaxbayes.errors import InputError, require_between, require_count, require_known
+from jaxbayes.formulas import Design, Predictors, expand_dot
+from jaxbayes.model import Simulation
+from jaxbayes.models.regression.data import CELL_SIGNS, Values
+from jaxbayes.models.regression.prediction import log_probability
+
+DOT_COLUMNS = [f"x{number}" for number in range(1, 6)]
+MEAN_TRIALS = 20
+# The linear predictor's mean for a margin and for the log odds ratio, and about its sd.
+MARGIN, ASSOCIATION, SPREAD = -1.0, 1.0, 0.8
+
+
+def simulate(
+    model: Any, rows: int, coef: Mapping[str, Any], covariates: Any, seed: int
+) -> Simulation:
+    """Simulate a table; see the models' `simulate`."""
+    require_count("rows", rows, 2, 10**8)
+    require_count("seed", seed, 0)
+    rng = np.random.default_rng(seed)
+    if covariates is None:
+        parsed = [
+            Predictors.parse(expand_dot(text, DOT_COLUMNS)) for text in model.predictor_texts()
+        ]
+        factors = {name for each in parsed for name in each.declared_factors}
+        names = dict.fromkeys(name for each in parsed for name in each.columns.values())
+        columns = {
+            name: rng.integers(1, 4, rows) if name in factors else rng.normal(size=rows)
+            for name in names
+        }
+        table = pd.DataFrame(columns, range(rows), copy=False)
+    else:
+        table = tables.as_frame(covariates)
+    everything = np.ones(len(table), bool)
+    built = [
+        Design.fit(expand_dot(text, table.columns), table, everything)
+        for text in model.predictor_texts()
+    ]
+    if len(built) == 1:
+        parts = [_coefficients(rng, *built[0], MARGIN, coef)]
+        truth = xr.Dataset({"coef": ("term", parts[0])}, {"term": built[0][0].names})
+        cells: list[Any] = [(1,), (-1,)]
+    else:
+        keys = [*model.outcomes, "association"]
+        for key in coef:
+            require_known(key, keys, "part of coef named")
+        built, cells = [built[0], *built], CELL_SIGNS
+        parts = [
+            _coefficients(rng, *own, level, coef.get(key, {}))
+            for own, level, key in zip(built, (MARGIN, MARGIN, ASSOCIATION), keys, strict=True)
+        ]
+        truth = xr.Dataset(
+            {
+                "coef": (("outcome", "term"), parts[:2]),
+                "association_coef": ("association_term", parts[2]),
+            },
+            {
+                "outcome": model.outcomes,
+                "term": built[0][0].names,
+                "association_term": built[2][0].names,
+            },
+        )
+    predictors = [(matrix @ part)[:, None] for (_, matrix), part in zip(built, parts, strict=True)]
+    chances = np.exp(
+        np.hstack([log_probability(model.likelihood, predictors, cell) for cell in cells])
+    )
+    return Simulation(
+        table.assign(**_outcomes(rng, model, chances / chances.sum(1, keepdims=True), cells)), truth
+    )
+
+
+def _coefficients(
+    rng: np.random.Generator, design: Design, matrix: Values, level: float, given: Any
+) -> Values:
+    if not isinstance(given, Mapping):
+        raise InputError(f"coef must map names to numbers, not {given!r}.")
+    is_intercept = np.array([term == "1" for term in design.terms])
+    sds = np.array([values.std() or 1 for values in matrix.T])
+    coef = ~is_intercept * rng.normal(0, SPREAD / np.sqrt(len(sds)), len(sds)) / sds
+    for name, value in given.items():
+        require_between(f"The coefficient of {name}", value, -1e12, 1e12)
+        coef[design.names.index(require_known(name, design.names, "coefficient"))] = value
+    if "Intercept" not in given:
+        coef[is_intercept] = level - matrix.mean(0) @ coef
+    return np.asarray(coef)
+
+
+def _outcomes(
+    rng: np.random.Generator, model: Any, chances: Values, cells: list[Any]
+) -> dict[str, Any]:
+    trials, counts = getattr(model, "trials", None), getattr(model, "counts", None)
+    sizes = rng.poisson(MEAN_TRIALS, len(chances)) if trials or counts else 1
+    drawn = rng.multinomial(sizes, chances)
+    columns = {} if model.weights is None else {model.weights: np.ones(len(chances), int)}
+    if counts:
+        return columns | dict(zip(counts, drawn.T, strict=True))
+    events = drawn @ (np.array(cells) > 0)
+    return (
+        columns
+        | dict(zip(model.outcomes, events.T, strict=True))
+        | ({trials: sizes} if trials else {})
+    )

@@ -1,0 +1,169 @@
+"""Binary and bivariate logistic regression: likelihoods, and the posterior for each sampler.
+
+An outcome is a sign: +1 for the event, -1 for its absence and 0 where it is missing.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax.scipy.special import erfc
+from jaxtyping import Array, Float
+
+from jaxbayes_kernels.contract import Record
+from jaxbayes_kernels.smooth.target import Position, SmoothData, Target
+
+type LogProbability = Callable[[Sequence[Array], Sequence[Array]], Array]
+
+
+class Rows(NamedTuple):
+    """One design, or that of both margins and that of the log odds ratio; and the outcomes."""
+
+    designs: tuple[Float[Array, "term row"], ...]
+    signs: tuple[Float[Array, " row"], ...]
+
+
+class Coefficients(NamedTuple):
+    """The independent normal priors of the position, and its maps to the user's coefficients."""
+
+    prior_mean: Position
+    prior_sd: Position
+    to_named: dict[str, Float[Array, "... size"]]
+
+
+def logit(predictors: Sequence[Array], signs: Sequence[Array]) -> Array:
+    """Give log P(outcome) under the logit link."""
+    linear, small = _split_logistic(signs[0] * predictors[0])
+    # log is twice as fast as log1p, and errs by one rounding of 1.
+    return linear - jnp.log(1 + small)
+
+
+def probit(predictors: Sequence[Array], signs: Sequence[Array]) -> Array:
+    """Give log P(outcome) under the probit link, at a third of the cost of `log_ndtr`."""
+    value = signs[0] * predictors[0]
+    edge = -12.0 if value.dtype == jnp.float32 else -36.0
+    beyond = value < edge
+    far, near = jnp.where(beyond, value, edge), jnp.where(beyond, edge, value)
+    inverse = 1 / far
+    square = inverse**2
+    series = 1 - square * (1 - 3 * square * (1 - 5 * square * (1 - 7 * square)))
+    tail = -inverse * series / math.sqrt(2 * math.pi)
+    return jnp.log(jnp.where(beyond, tail, erfc(near * -(0.5**0.5)) / 2)) - jnp.where(
+        beyond, far**2 / 2, 0
+    )
+
+
+def cloglog(predictors: Sequence[Array], signs: Sequence[Array]) -> Array:
+    """Give log P(outcome) under the complementary log-log link."""
+    value = predictors[0]
+    # Past these bounds float32 would overflow, and the result goes on in a straight line.
+    bounded = jnp.where(value < -40, -40, jnp.where(value > 60, 60, value))
+    hazard = jnp.exp(bounded)
+    # 1 - exp(-h) through tanh, which keeps its digits for small h and is cheaper than expm1.
+    half = jnp.tanh(hazard / 2)
+    event = jnp.log(2 * half / (1 + half)) + jnp.where(value < -40, value + 40, 0)
+    return jnp.where(signs[0] > 0, event, -hazard)
+
+
+def bivariate(predictors: Sequence[Array], signs: Sequence[Array]) -> Array:
+    """Give log P(both outcomes) from two logits and a log odds ratio, or one's margin alone.
+
+    Each cell is the cell (1, 1) of a table with flipped margins, so none comes by subtraction. A
+    missing outcome becomes an independent fair coin, whose half is then taken back out.
+    """
+    first, second = (
+        sign * predictor for sign, predictor in zip(signs, predictors[:2], strict=True)
+    )
+    log_ratio = signs[0] * signs[1] * predictors[2]
+    linear1, scale1, p1, q1 = _margin(first)
+    linear2, scale2, p2, q2 = _margin(second)
+    # Beyond e^±43 its square leaves float32, and a larger ratio changes nothing that matters.
+    bounded = jnp.clip(log_ratio, -43, 43)
+    ratio = jnp.exp(bounded)
+    surplus = q1 * q2 - p1 * p2
+    half_sum = surplus + ratio * (p1 + p2)
+    root = jnp.sqrt(
+        surplus**2 + 2 * ratio * (p1 * q1 + p2 * q2) + (ratio * (p1 * q2 - p2 * q1)) ** 2
+    )
+    # The cell solves a quadratic. Each form of that root is used where it does not cancel.
+    usual = half_sum >= 0
+    numerator = jnp.where(usual, 2 * scale1 * scale2, root - half_sum)
+    denominator = jnp.where(usual, half_sum + root, 2 * (1 - ratio))
+    coins = math.log(2) * (2 - jnp.abs(signs[0]) - jnp.abs(signs[1]))
+    return (
+        jnp.log(numerator / denominator) + jnp.where(usual, linear1 + linear2 + bounded, 0) + coins
+    )
+
+
+LIKELIHOODS: dict[str, LogProbability] = {
+    each.__name__: each for each in (logit, probit, cloglog, bivariate)
+}
+
+
+def linear_predictors(position: Position, designs: Sequence[Array]) -> list[Array]:
+    """Apply the one design, or the first to both margins and the second to the odds ratio."""
+    used = designs if len(designs) == 1 else (designs[0], *designs)
+    predictors, start = [], 0
+    for design in used:
+        predictors.append(position[..., start : start + len(design)] @ design)
+        start += len(design)
+    return predictors
+
+
+def named_coefficients(position: Position, shared: Coefficients) -> dict[str, Array]:
+    """Give the coefficients in the user's units."""
+    return {name: matrix @ position for name, matrix in shared.to_named.items()}
+
+
+@cache
+def regression_target(likelihood: str) -> Target:
+    """Describe the posterior for the tuned sampler, with `Rows` and shared `Coefficients`."""
+
+    def row_terms(position: Position, rows: Rows) -> Array:
+        return LIKELIHOODS[likelihood](linear_predictors(position, rows.designs), rows.signs)
+
+    def log_prior(position: Position, prior: Coefficients) -> Array:
+        return -jnp.square((position - prior.prior_mean) / prior.prior_sd).sum() / 2
+
+    def record(position: Position, shared: Coefficients) -> Record:
+        return Record({"position": position, **named_coefficients(position, shared)}, {})
+
+    return Target(row_terms, log_prior, record)
+
+
+@cache
+def regression_model(likelihood: str) -> Callable[[SmoothData], None]:
+    """Write the same posterior as a NumPyro model."""
+    import numpyro
+    from numpyro.distributions import Normal
+
+    def model(data: SmoothData) -> None:
+        prior = Normal(data.shared.prior_mean, data.shared.prior_sd)
+        position = jnp.asarray(numpyro.sample("position", prior.to_event(1)))
+        for name, coefficients in named_coefficients(position, data.shared).items():
+            numpyro.deterministic(name, coefficients)
+        terms = regression_target(likelihood).row_terms(position, data.rows)
+        numpyro.factor("outcomes", (data.weights * terms).sum())
+
+    return model
+
+
+def _split_logistic(value: Array) -> tuple[Array, Array]:
+    """Return min(x, 0) and exp(-|x|), on one branch so that derivatives are right at 0."""
+    negative = value < 0
+    return jnp.where(negative, value, 0), jnp.exp(jnp.where(negative, value, -value))
+
+
+def _margin(value: Array) -> tuple[Array, Array, Array, Array]:
+    """Return a and b with p = b exp(a), then p and 1 - p, each to full relative precision."""
+    linear, small = _split_logistic(value)
+    larger = 1 / (1 + small)
+    smaller = jnp.maximum(small, math.exp(-43)) * larger
+    return (
+        linear,
+        larger,
+        jnp.where(value < 0, smaller, larger),
+        jnp.where(value < 0, larger, smaller),
+    )

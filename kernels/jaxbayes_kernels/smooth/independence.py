@@ -1,0 +1,109 @@
+"""Metropolis-Hastings with independent proposals, in mirrored pairs.
+
+Proposals do not depend on the state, so a sweep evaluates a whole batch at once, with no gradient.
+The chain moves from pair to pair, and visits both sides of each as their densities allow. Skew
+then cancels in the acceptance ratio, and Monte Carlo error largely cancels in posterior means.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxbayes_kernels import draws
+from jaxbayes_kernels.contract import Block, Info, Kernel, Record
+from jaxbayes_kernels.smooth.target import Frame, Framed, Target, log_densities
+
+PAIRS = 64
+START_SPREAD = 2.0
+
+
+class IndependenceState(NamedTuple):
+    """The last batch of draws, and the pair held at its end with the log weight of each side."""
+
+    positions: Float[Array, "batch size"]
+    pair: Float[Array, "2 size"]
+    log_weights: Float[Array, " 2"]
+
+
+def propose(key: PRNGKeyArray, count: int, frame: Frame) -> tuple[Array, Array]:
+    """Draw whitened proposals, normal or t with 4 degrees of freedom, and three uniforms each."""
+    size = len(frame.centre)
+    uniform = draws.open_uniform(key, (count, size + 6), frame.centre.dtype)
+    first, second, kind = uniform[:, size:-3].T
+    scale = jnp.where(kind < frame.heavy_share, lax.rsqrt(-jnp.log(first * second) / 2), 1)
+    return scale[:, None] * draws.standard_normal(uniform[:, :size]), uniform[:, -3:].T
+
+
+def weigh(target: Target, white: Array, framed: Framed, on_cpu: bool) -> tuple[Array, Array]:
+    """Return point × side positions of whitened points, and log(posterior / proposal) at each."""
+    frame, size, radius = framed.frame, white.shape[1], jnp.square(white).sum(1)
+    t_constant = math.lgamma(2 + size / 2) - size / 2 * math.log(2)
+    log_proposal = jnp.logaddexp(
+        jnp.log1p(-frame.heavy_share) - radius / 2,
+        jnp.log(frame.heavy_share) + t_constant - (2 + size / 2) * jnp.log1p(radius / 4),
+    )
+    offsets = white @ frame.root.T
+    pairs = frame.centre + jnp.stack([offsets, -offsets], 1)
+    densities = log_densities(target, pairs.reshape(-1, size), framed, on_cpu).reshape(-1, 2)
+    # Kept finite, so that a side of zero density is not taken for a failed chain.
+    return pairs, jnp.maximum(densities - log_proposal[:, None], -1e30)
+
+
+@lru_cache(maxsize=32)
+def independence_kernel(target: Target, on_cpu: bool) -> Kernel:
+    """Build the kernel for `Framed` data."""
+
+    def init(key: PRNGKeyArray, framed: Framed) -> IndependenceState:
+        centre = framed.frame.centre
+        white = START_SPREAD * jax.random.normal(key, (1, len(centre)), centre.dtype)
+        pairs, log_weights = weigh(target, white, framed, on_cpu)
+        return IndependenceState(jnp.tile(pairs[0], (PAIRS, 1)), pairs[0], log_weights[0])
+
+    def update(
+        key: PRNGKeyArray, state: IndependenceState, tuning: Any, framed: Framed
+    ) -> tuple[IndependenceState, Info]:
+        white, (accept, side, cross) = propose(key, PAIRS, framed.frame)
+        pairs, log_weights = weigh(target, white, framed, on_cpu)
+        pairs = jnp.concatenate([state.pair[None], pairs])
+        log_weights = jnp.concatenate([state.log_weights[None], log_weights])
+        held = _held(jnp.logaddexp(*log_weights.T), accept)
+        pairs, log_weights = pairs[held], log_weights[held]
+        # A Gibbs draw of the side, then a Metropolis step to the other one.
+        advantage = log_weights[:, 1] - log_weights[:, 0]
+        first = side < jax.nn.sigmoid(advantage)
+        second = first ^ (jnp.log(cross) < jnp.where(first, -advantage, advantage))
+        sides = jnp.stack([first, second], 1)[..., None]
+        positions = jnp.where(sides, pairs[:, 1:], pairs[:, :1]).reshape(state.positions.shape)
+        acceptance = (held == jnp.arange(1, PAIRS + 1)).mean(dtype=white.dtype)
+        return IndependenceState(positions, pairs[-1], log_weights[-1]), {"acceptance": acceptance}
+
+    def record(state: IndependenceState, framed: Framed) -> Record:
+        kept, averages = jax.vmap(target.record, (0, None))(state.positions, framed.data.shared)
+        return Record(kept, {name: terms.mean(0) for name, terms in averages.items()})
+
+    blocks = (Block("proposals", update),)
+    return Kernel(init, blocks, record, batch=2 * PAIRS, warmup=1, name="independence")
+
+
+def _held(log_weights: Array, uniform: Array) -> Array:
+    """Say which pair the chain holds after each proposal. Pair 0 is where it starts.
+
+    Each decision depends only on earlier ones, so iterating them all at once reaches the result
+    of taking them in turn, after about as many rounds as the longest run of rejections.
+    """
+    numbers = jnp.arange(1, len(log_weights))
+    bar = log_weights[1:] - jnp.log(uniform)
+
+    def decide(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        held, _ = carry
+        accepted = log_weights[jnp.pad(held[:-1], (1, 0))] < bar
+        return lax.cummax(jnp.where(accepted, numbers, 0)), held
+
+    return lax.while_loop(
+        lambda carry: (carry[0] != carry[1]).any(), decide, (numbers, 0 * numbers)
+    )[0]

@@ -1,0 +1,146 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from arviz_stats.base import array_stats
+from scipy import stats
+from scipy.special import expit, logsumexp
+
+import jaxbayes as jb
+from jaxbayes.report.plotting import to_svg
+
+
+def risks(fit, table):
+    design = np.column_stack(
+        [np.ones(len(table)), table.age, table.site == "south", table.site == "west", table.bmi]
+    )
+    return expit(design @ fit.draws("coef").T)
+
+
+def test_predictions_keep_the_users_rows(logit, patients):
+    rows = patients.sample(20, random_state=0).drop(columns="died")
+    predicted = logit.predict(rows)
+    assert predicted.index.equals(rows.index)
+    np.testing.assert_allclose(predicted["mean"], risks(logit, rows).mean(1))
+    with pytest.raises(jb.InputError, match="'site' holds 'east'"):
+        logit.predict(rows.assign(site="east"))
+
+
+def test_ratios_suit_the_link(logit, patients):
+    ratios = logit.odds_ratios()
+    assert ratios.odds_ratio["age"] == pytest.approx(np.exp(logit.draws("coef")[:, 1].mean()))
+    assert ratios.hdi_low["site[T.south]"] < np.exp(0.5) < ratios.hdi_high["site[T.south]"]
+    with pytest.raises(jb.InputError, match="needs the cloglog link"):
+        logit.hazard_ratios()
+
+
+def test_marginal_effects_match_their_definition(logit, patients):
+    effects, fitted = logit.marginal_effects(), risks(logit, patients)
+    slope = (fitted * (1 - fitted)).mean(0) * logit.draws("coef")[:, 1]
+    west, north = (risks(logit, patients.assign(site=site)).mean(0) for site in ("west", "north"))
+    for key, draws in {("age", "per unit"): slope, ("site", "west vs north"): west - north}.items():
+        assert effects["mean"][key] == pytest.approx(
+            draws.mean(), abs=4.5 * draws.std() / 1000**0.5
+        )
+        assert effects.sd[key] == pytest.approx(draws.std(), rel=0.1)
+
+
+def test_fit_statistics_match_their_definitions(logit, patients):
+    figures, died, fitted = logit.fit_statistics(), patients.died.to_numpy(), risks(logit, patients)
+    terms = stats.bernoulli.logpmf(died[:, None], fitted)
+    at_mean = stats.bernoulli.logpmf(died, expit(np.log(fitted / (1 - fitted)).mean(1))).sum()
+    r2 = 1 - at_mean / stats.bernoulli.logpmf(died, died.mean()).sum()
+    elpd = logsumexp(array_stats.psislw(terms)[0] + terms, 1)
+    expected = {
+        "mcfadden_r2": r2,
+        "adjusted_r2": 1 - (1 - r2) * 2999 / 2995,
+        "rmse": np.sqrt(np.mean((died - fitted.mean(1)) ** 2)),
+        "dic": -4 * terms.sum(0).mean() + 2 * at_mean,
+        "elpd_loo": elpd.sum(),
+        "se_loo": elpd.std() * 3000**0.5,
+    }
+    np.testing.assert_allclose(figures[list(expected)], list(expected.values()), rtol=2e-5)
+    area = stats.mannwhitneyu(*(fitted.mean(1)[died == side] for side in (1, 0))).statistic / (
+        died.sum() * (1 - died).sum()
+    )
+    assert f"area {area:.3f}" in to_svg(logit.plot_roc())
+
+
+def test_loo_of_a_small_table_matches_leaving_each_row_out():
+    model = jb.BinaryRegression("y ~ x", prior_sd=2)
+    table = model.simulate(30, coef={"x": 1}, seed=2).table
+    loo = model.fit(table, draws=4000, seed=1).loo()
+    intercept, slope = np.meshgrid(*[np.linspace(-8, 8, 301)] * 2)
+    terms = np.log(
+        expit((2 * table.y.values - 1)[:, None] * (intercept.ravel() + np.outer(table.x, slope)))
+    )
+    joint = terms.sum(0) - (intercept**2 + slope**2).ravel() / 8
+    exact = logsumexp(joint) - logsumexp(joint - terms, 1)
+    assert loo.pointwise.pareto_k.notna().any()
+    np.testing.assert_allclose(
+        loo.pointwise.elpd,
+        exact,
+        atol=4.5 * terms[:, joint > joint.max() - 3].std(1).max() / 2000**0.5,
+    )
+    assert loo.elpd == pytest.approx(exact.sum(), abs=0.2)
+
+
+def test_compare_ranks_fits_and_refuses_different_rows(logit, patients, fit):
+    others = {
+        "no age": jb.BinaryRegression("died ~ site + bmi"),
+        "cloglog": jb.BinaryRegression(logit.model.formula, link="cloglog"),
+    }
+    fits = {name: model.fit(patients, seed=1) for name, model in others.items()} | {"logit": logit}
+    table = jb.compare(fits)
+    assert table.index[-1] == table.dic.idxmax() == "no age"
+    assert table.elpd_diff["no age"] < -4 * table.se_diff["no age"] < 0
+    assert list(fits["cloglog"].tables())[0] == "hazard_ratios"
+    with pytest.raises(jb.InputError, match="different rows"):
+        jb.compare({"all": logit, "fewer": logit.model.fit(patients[1:], seed=1)})
+    with pytest.raises(jb.InputError, match="no likelihood by row"):
+        jb.compare({"graph": fit, "logit": logit})
+
+
+def test_bivariate_predictions_hang_together():
+    model = jb.BivariateLogistic("a + b ~ x", association="~ x")
+    fit = model.fit(model.simulate(2000, seed=1).table, seed=1)
+    mean = fit.predict(pd.DataFrame({"x": [-1.0, 2]})).xs("mean", level=1, axis=1)
+    np.testing.assert_allclose(mean[["both", "a only", "b only", "neither"]].sum(axis=1), 1)
+    np.testing.assert_allclose(mean.a, expit(fit.draws("coef")[:, 0] @ [[1, 1], [-1, 2]]).mean(0))
+    np.testing.assert_allclose(mean["a given b"], mean.both / mean.b, rtol=0.01)
+    np.testing.assert_allclose(
+        mean.odds_ratio, np.exp(fit.draws("association_coef") @ [[1, 1], [-1, 2]]).mean(0)
+    )
+    assert fit.marginal_effects().index.tolist() == [("a", "x", "per unit"), ("b", "x", "per unit")]
+
+
+def test_a_new_process_predicts_the_same_with_factors_and_fitted_transforms(patients, tmp_path):
+    patients["stage"] = patients.index % 3 + 1
+    formula = "died ~ scale(age) * site + poly(bmi, 2) + C(stage, Treatment(2)) + bs(age, df=4):center(bmi)"
+    fit = jb.BinaryRegression(formula).fit(patients, seed=1)
+    assert "C(stage, Treatment(2))[T.1]" in fit.coords["term"]
+    fit.save(tmp_path / "fit.nc")
+    rows = patients.query("site == 'west' and stage == 3").head(5)
+    rows.to_parquet(tmp_path / "new.parquet")
+    script = "import jaxbayes as jb; jb.load('fit.nc').predict('new.parquet').to_parquet('out')"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    expected = fit.predict(patients.head(100)).loc[rows.index]
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out"), expected)
+    with pytest.raises(jb.InputError, match="never saw.*4"):
+        fit.predict(rows.assign(stage=4))
+
+    bare = jb.load(tmp_path / "fit.nc")
+    bare.report(tmp_path / "report.html")
+    with pytest.raises(jb.InputError, match="data=table"):
+        bare.loo()
+    pd.testing.assert_frame_equal(
+        jb.load(tmp_path / "fit.nc", data=patients).marginal_effects(), fit.marginal_effects()
+    )
+
+
+def test_a_model_of_the_intercept_alone_is_reported(patients, tmp_path):
+    fit = jb.BinaryRegression("died ~ 1", link="probit").fit(patients, seed=1)
+    fit.report(tmp_path / "report.html")
+    assert fit.fit_statistics().mcfadden_r2 == pytest.approx(0, abs=1e-5)
