@@ -177,7 +177,7 @@ class Fit(ABC):
         thinned = f", one in {run.thin} kept" if run.thin > 1 else ""
         heading = (
             f"{type(self.model).__name__} fit: {run.sampler}, {run.chains} chains of "
-            f"{run.draws:,} draws{thinned}, after {run.warmup:,} warm-up sweeps (seed {run.seed})"
+            f"{run.draws:,} draws{thinned}, after {run.warmup:,} of warm-up (seed {run.seed})"
         )
         return "\n".join([heading, self.verdict, *self.notes])
 

@@ -147,8 +147,10 @@ class Chains:
         self.compile_seconds += time.perf_counter() - began
 
     def _compile(self, state: Any) -> None:
-        room, alone = self.layout.chunk_records, len(self.numbers) == 1
-        self._advance = program.advancer(self.kernel, room, alone, self.platform)
+        adapts = self.kernel.adapt is not None and not self._adapts_on_host
+        self._advance = program.advancer(
+            self.kernel, self.layout.chunk_records, adapts, self.platform
+        )
         sharding = self._seeds[0].sharding
         states = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct(

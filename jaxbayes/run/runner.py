@@ -98,8 +98,9 @@ def run(job: Job, settings: Settings) -> Outcome:
 class _Sampler:
     def __init__(self, job: Job, settings: Settings, chains: Chains) -> None:
         self.job, self.settings, self.chains = job, settings, chains
-        self.warmup = chains.kernel.warmup if settings.warmup is None else int(settings.warmup)
         self.batch = chains.kernel.batch or 1
+        asked = settings.warmup
+        self.warmup = chains.kernel.warmup if asked is None else -(-int(asked) // self.batch)
         self.last_sweep = -(-int(settings.draws or settings.max_draws) // self.batch)
         self.variables = {DIVERGING: Variable(headline=False), **job.variables}
         self.store = self._allocate()
@@ -158,7 +159,7 @@ class _Sampler:
         info = RunInfo(
             sampler=chains.kernel.name,
             chains=chains.count,
-            warmup=self.warmup + since,
+            warmup=(self.warmup + since) * self.batch,
             draws=next(iter(draws.values())).shape[1],
             thin=store.thin,
             seed=int(chains.seed),

@@ -16,7 +16,7 @@ class Settings:
 
     Attributes:
         chains: By default 4 to 8 on a CPU, by its cores, and 32 on an accelerator.
-        warmup: Sweeps of each chain before any is kept. The model sets the default.
+        warmup: Draws of each chain before any is kept. The sampler sets the default.
         draws: Draws for each chain. By default the run goes on until it converges.
         max_draws: Without `draws`, the run gives up after this many for each chain.
         seed: By default a random one, which the fit records.

@@ -119,7 +119,8 @@ def is_latent(site: dict[str, Any]) -> bool:
 def _with_keys(state: Any, key: PRNGKeyArray) -> Any:
     """Replace the keys that NumPyro carries, which chains with one start would otherwise share."""
     leaves, structure = jax.tree.flatten(state)
-    return structure.unflatten(
+    fresh = [
         jax.random.fold_in(key, number) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf
         for number, leaf in enumerate(leaves)
-    )
+    ]
+    return jax.tree.unflatten(structure, fresh)

@@ -51,6 +51,13 @@ def test_shuffled_rows_and_columns_give_the_same_results(model, survey, fit, ass
     assert other.impute(1)[0].index.equals(shuffled.index)
 
 
+@pytest.mark.parametrize("chains", [1, 2, 3, 64])
+def test_any_number_of_chains_converges(model, survey, fit, chains, assert_same_posterior):
+    other = model.fit(survey, chains=chains, seed=2)
+    assert len(np.unique(other.idata["posterior"]["corr"][:, -1, 0, 1])) == chains
+    assert_same_posterior(other, fit)
+
+
 def test_sparse_items_gaps_in_every_row_and_unasked_items_fit(model, survey):
     rng = np.random.default_rng(0)
     survey["q2"] = survey.q2.map({1: 1, 2: 2, 3: 2, 4: 5, 5: 5})

@@ -100,6 +100,13 @@ def test_weights_and_trials_equal_the_expanded_table(patients):
         assert fit.loo().elpd == pytest.approx(fits[0].loo().elpd, abs=0.6)
 
 
+def test_a_row_of_totals_under_grouped_counts_is_refused(patients):
+    grouped = patients.groupby("age").died.agg(died="sum", people="size").reset_index()
+    grouped.loc[len(grouped)] = grouped.sum()
+    with pytest.raises(jb.InputError, match="holds the totals"):
+        jb.BinaryRegression("died ~ age", trials="people").fit(grouped)
+
+
 def test_separation_aliasing_and_an_empty_cell_are_named(patients):
     def cautions(formula, table):
         return " ".join(jb.BinaryRegression(formula).prepare(table).cautions)

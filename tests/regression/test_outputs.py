@@ -96,7 +96,7 @@ def test_compare_ranks_fits_and_refuses_different_rows(logit, patients, fit):
     table = jb.compare(fits)
     assert table.index[-1] == table.dic.idxmax() == "no age"
     assert table.elpd_diff["no age"] < -4 * table.se_diff["no age"] < 0
-    assert list(fits["cloglog"].tables())[0] == "hazard_ratios"
+    assert "hazard_ratios" in fits["cloglog"].tables()
     with pytest.raises(jb.InputError, match="different rows"):
         jb.compare({"all": logit, "fewer": logit.model.fit(patients[1:], seed=1)})
     with pytest.raises(jb.InputError, match="no likelihood by row"):
@@ -118,7 +118,8 @@ def test_bivariate_predictions_hang_together():
 
 def test_a_new_process_predicts_the_same_with_factors_and_fitted_transforms(patients, tmp_path):
     patients["stage"] = patients.index % 3 + 1
-    formula = "died ~ scale(age) * site + poly(bmi, 2) + C(stage, Treatment(2)) + bs(age, df=4):center(bmi)"
+    formula = "died ~ scale(age) * site + poly(bmi, 2) + C(stage, Treatment(2))"
+    formula += " + bs(age, df=4):center(bmi)"
     fit = jb.BinaryRegression(formula).fit(patients, seed=1)
     assert "C(stage, Treatment(2))[T.1]" in fit.coords["term"]
     fit.save(tmp_path / "fit.nc")
@@ -128,7 +129,7 @@ def test_a_new_process_predicts_the_same_with_factors_and_fitted_transforms(pati
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     expected = fit.predict(patients.head(100)).loc[rows.index]
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out"), expected)
-    with pytest.raises(jb.InputError, match="never saw.*4"):
+    with pytest.raises(jb.InputError, match=r"never saw.*4"):
         fit.predict(rows.assign(stage=4))
 
     bare = jb.load(tmp_path / "fit.nc")

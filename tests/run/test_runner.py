@@ -200,6 +200,7 @@ def test_one_sweep_may_give_a_batch_of_draws():
     assert outcome.draws["x"].shape == (4, 250, 3)
     assert outcome.timing.sweeps == 20 + 16
     assert outcome.diagnostics.ess_bulk.min() > 700
+    assert sample(job(kernel), warmup=32, draws=16).timing.sweeps == 3
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def check_outcomes(sample: Sample, names: Sequence[str]) -> list[str]:
                 f"depends on the prior."
             )
     for cell in CELL_SIGNS if len(names) == 2 else ():
-        if not (cell == sample.signs.T).all(1).any():
+        if not np.equal(sample.signs.T, cell).all(1).any():
             states = (
                 f"{'with' if sign > 0 else 'without'} {name}"
                 for sign, name in zip(cell, names, strict=True)

@@ -128,6 +128,8 @@ def read_sample(
 ) -> Sample:
     """Leave out rows that lack anything, and build each design: anew from text, or as fitted."""
     gaps, counts = dict(outcomes.gaps), outcomes.counts
+    if len(counts) > 1:
+        tables.refuse_total_row(counts.T)
     if weights is not None:
         frequencies = read_counts(table, weights)
         gaps[weights], counts = np.isnan(frequencies), counts * frequencies

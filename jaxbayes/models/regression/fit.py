@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class RegressionFit(Fit):
     """A fitted `BinaryRegression` or `BivariateLogistic`. Intervals are 95% HDIs by default."""
 
-    title = "Regression of a binary outcome"
+    title = "Binary regression"
 
     @cached_property
     def designs(self) -> list[Design]:

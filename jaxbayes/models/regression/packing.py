@@ -57,7 +57,7 @@ def smooth_data(
     rows: Any = tuple(designs), tuple(sample.signs[:, chosen].astype(float))
     arrays: Any = (
         weights,
-        Coefficients(*prior, coefficient_maps(coordinates)),
+        Coefficients(prior[0], prior[1], coefficient_maps(coordinates)),
         np.zeros_like(prior[0]),
     )
     return SmoothData(Rows(*rows), *arrays)

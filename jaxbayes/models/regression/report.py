@@ -133,8 +133,9 @@ def findings(fit: "RegressionFit") -> list[str]:
             )
     for design in fit.designs:
         sentences += [
-            f"The levels of {name} start at {levels[0]}, the default reference."
+            f"The reference level of {name} is {levels[0]}."
             for name, levels in design.levels.items()
+            if name not in design.predictors.declared_factors
         ]
     if fit.data is None:
         sentences.append("Checks of fit are left out, since this saved fit does not hold its rows.")

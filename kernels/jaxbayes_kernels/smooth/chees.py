@@ -37,7 +37,7 @@ class CheesTuning(NamedTuple):
 
     chees: Any
     root: Array
-    count: Array
+    draws: Array
     total: Array
     products: Array
 
@@ -98,7 +98,7 @@ def chees_kernel(target: Target) -> Kernel:
         return Record(kept | {DIVERGING: state.diverging}, averages)
 
     def revise(share: float, tuning: CheesTuning, states: CheesState, framed: Framed) -> Any:
-        if not tuning.count or share == 0.75:
+        if not tuning.draws or share == 0.75:
             return None
         return kernel, *(_precondition(tuning, states) if share < 1 else (_settle(tuning), states))
 
@@ -122,7 +122,8 @@ def _fresh_tuning(root: Any, step_size: float) -> CheesTuning:
         trajectory_length=FIRST_LENGTH, log_trajectory_length_moving_average=np.log(FIRST_LENGTH)
     )
     size = len(root)
-    tuning = CheesTuning(chees, root, *(np.zeros(shape) for shape in ((), size, (size, size))))
+    sums: Any = np.zeros(()), np.zeros(size), np.zeros((size, size))
+    tuning = CheesTuning(chees, root, *sums)
     firm: CheesTuning = jax.tree.map(
         lambda leaf: np.asarray(
             leaf, root.dtype if np.asarray(leaf).dtype.kind == "f" else np.int32
@@ -145,13 +146,13 @@ def _adapt(tuning: CheesTuning, states: CheesState, infos: Info) -> CheesTuning:
         jnp.zeros_like(states.diverging),
         jnp.ones_like(white[0]),
     )
-    sums = tuning.count + len(white), tuning.total + white.sum(0), tuning.products + white.T @ white
+    sums = tuning.draws + len(white), tuning.total + white.sum(0), tuning.products + white.T @ white
     return CheesTuning(chees, tuning.root, *sums)
 
 
 def _precondition(tuning: CheesTuning, states: CheesState) -> tuple[CheesTuning, CheesState]:
     """Whiten by the covariance of the draws so far, shrunk towards the present whitening."""
-    count, size = float(tuning.count), len(tuning.root)
+    count, size = float(tuning.draws), len(tuning.root)
     mean = np.asarray(tuning.total, float) / count
     spectrum, axes = np.linalg.eigh(
         np.asarray(tuning.products, float) / count - np.outer(mean, mean)

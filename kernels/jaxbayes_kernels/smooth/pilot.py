@@ -86,7 +86,7 @@ def smooth_sampler(target: Target, *, on_cpu: bool, always_hmc: bool = False) ->
 def _weigh_trials(
     target: Target, key: PRNGKeyArray, framed: Framed, trials: int, on_cpu: bool
 ) -> tuple[Array, Array]:
-    """Return random proposals followed by the probes, with log weights that average 1 on the former."""
+    """Return random proposals and then the probes, with log weights relative to the mean."""
     frame, size = framed.frame, len(framed.frame.centre)
     probes = PROBE_DISTANCE * jnp.eye(size, dtype=frame.centre.dtype)
     white = jnp.concatenate([independence.propose(key, trials, frame)[0], probes])

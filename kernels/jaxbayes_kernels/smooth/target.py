@@ -89,7 +89,7 @@ def sum_over_blocks(function: Callable[[Any], Any], rows: Any, on_cpu: bool) -> 
         total = block(count - rest, rest)
     else:
         total = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: block(0, width)))
-    return lax.scan(add, total, np.arange(0, count - rest, width, np.uint32))[0]
+    return lax.scan(add, total, np.arange(0, count - rest, width, dtype=np.uint32))[0]
 
 
 def log_density(target: Target, position: Position, framed: Framed) -> Array:
