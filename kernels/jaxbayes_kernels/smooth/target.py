@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -89,7 +88,7 @@ def sum_over_blocks(function: Callable[[Any], Any], rows: Any, on_cpu: bool) -> 
         total = block(count - rest, rest)
     else:
         total = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: block(0, width)))
-    return lax.scan(add, total, np.arange(0, count - rest, width, dtype=np.uint32))[0]
+    return lax.scan(add, total, jnp.arange(0, count - rest, width, dtype=jnp.uint32))[0]
 
 
 def log_density(target: Target, position: Position, framed: Framed) -> Array:
