@@ -93,7 +93,7 @@ def test_missing_clusters_invalid_answers_and_empty_rows_are_counted(survey):
     fit = model.fit(padded, draws=20, seed=1)
     notes = " ".join(fit.summary().attrs["notes"])
     assert fit.coords["cluster"] == ["1", "2", "3", "missing"]
-    assert f"{survey.school.isna().sum()} rows have no school" in notes
+    assert f"{survey.school.isna().sum()} rows have no value" in notes
     assert "7 in q2" in notes
     assert "no information: 2" in notes
     assert fit.impute(1)[0].q2.between(1, 5).all()

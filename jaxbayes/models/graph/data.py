@@ -127,8 +127,8 @@ def describe_survey(survey: Survey, cluster: str | None) -> list[str]:
         )
         if MISSING_CLUSTER in sizes:
             notes.append(
-                f"{sizes[MISSING_CLUSTER]:,} rows have no {cluster}; they form the cluster "
-                f'"{MISSING_CLUSTER}".'
+                f'{sizes[MISSING_CLUSTER]:,} rows have no value for "{cluster}"; they form the '
+                f'cluster "{MISSING_CLUSTER}".'
             )
     return notes
 
