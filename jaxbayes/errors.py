@@ -4,6 +4,7 @@ import difflib
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -34,6 +35,14 @@ def require_known(name: str, known: Iterable[str], what: str) -> str:
     close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     advice = f"Did you mean {folded[close[0]]!r}?" if close else f"There are: {listing(known, 12)}."
     raise InputError(f"There is no {what} {name!r}. {advice}")
+
+
+def number_pairs(name: str, given: Any, meaning: str) -> dict[str, tuple[float, float]]:
+    """Refuse anything but a mapping from names to two numbers."""
+    try:
+        return {str(key): (float(first), float(second)) for key, (first, second) in given.items()}
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"{name} must map {meaning}, not {given!r}.") from error
 
 
 def require_count(name: str, value: object, least: int, most: float = math.inf) -> None:

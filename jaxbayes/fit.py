@@ -138,7 +138,7 @@ class Fit(ABC):
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Make every table that the command line writes and the report shows."""
-        return {each.name: each.make() for each in self.exhibits() if isinstance(each, Table)}
+        return {name: table.copy() for name, table in self._tables.items()}
 
     def plots(self) -> dict[str, "Figure"]:
         """Draw every plot that the report shows."""
@@ -180,6 +180,10 @@ class Fit(ABC):
             f"{run.draws:,} draws{thinned}, after {run.warmup:,} of warm-up (seed {run.seed})"
         )
         return "\n".join([heading, self.verdict, *self.notes])
+
+    @cached_property
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {each.name: each.make() for each in self.exhibits() if isinstance(each, Table)}
 
     def _summarise(self, name: str, prob: float) -> pd.DataFrame:
         variable = self.variables[name]

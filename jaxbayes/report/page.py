@@ -43,22 +43,22 @@ def write_report(fit: "Fit", path: str | os.PathLike[str]) -> None:
     )
     page = environment.get_template("page.html").render(
         fit=fit,
-        results=_sections(fit.exhibits()),
-        checks=_sections(checks),
+        results=_sections(fit.exhibits(), fit.tables()),
+        checks=_sections(checks, {}),
         version=__version__,
     )
     with replacing(path) as partial:
         partial.write_text(page, encoding="utf-8")
 
 
-def _sections(exhibits: list[Table | Plot]) -> list[dict[str, Any]]:
+def _sections(exhibits: list[Table | Plot], made: dict[str, pd.DataFrame]) -> list[dict[str, Any]]:
     sections: list[dict[str, Any]] = []
     for each in exhibits:
         if isinstance(each, Plot):
             image = base64.b64encode(to_svg(each.make()).encode()).decode()
             sections.append({"exhibit": each, "image": image})
         elif each.for_reader:
-            table = each.for_reader(each.make())
+            table = each.for_reader(made[each.name] if each.name in made else each.make())
             rows = table.head(MOST_ROWS).to_numpy().tolist()
             sections.append(
                 {"exhibit": each, "header": table.columns, "rows": rows, "total": len(table)}

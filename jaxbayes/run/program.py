@@ -47,6 +47,13 @@ def numerics(dtype: str, platform: str) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def host_float64() -> Iterator[None]:
+    """Compute in float64 on the CPU, which every machine has, whatever device sampled."""
+    with numerics("float64", "cpu"), jax.default_device(jax.local_devices(backend="cpu")[0]):
+        yield
+
+
 def jit(function: Callable[..., Any], platform: str) -> Any:
     """Compile a function with the options that suit samplers on this platform."""
     return jax.jit(function, compiler_options=CPU_OPTIONS if platform == "cpu" else None)

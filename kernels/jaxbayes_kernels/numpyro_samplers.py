@@ -116,6 +116,11 @@ def is_latent(site: dict[str, Any]) -> bool:
     return bool(site["type"] == "sample" and not site["is_observed"])
 
 
+def is_observed(site: dict[str, Any]) -> bool:
+    """Say whether a traced site holds data. A `factor` counts as observed, but holds none."""
+    return bool(site.get("is_observed") and jnp.size(site["value"]))
+
+
 def _with_keys(state: Any, key: PRNGKeyArray) -> Any:
     """Replace the keys that NumPyro carries, which chains with one start would otherwise share."""
     leaves, structure = jax.tree.flatten(state)

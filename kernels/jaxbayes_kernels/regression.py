@@ -102,11 +102,15 @@ LIKELIHOODS: dict[str, LogProbability] = {
 }
 
 
+def by_predictor[Part](by_design: Sequence[Part]) -> Sequence[Part]:
+    """Give each linear predictor its design's part. Two margins share the first design."""
+    return by_design if len(by_design) == 1 else [by_design[0], *by_design]
+
+
 def linear_predictors(position: Position, designs: Sequence[Array]) -> list[Array]:
     """Apply the one design, or the first to both margins and the second to the odds ratio."""
-    used = designs if len(designs) == 1 else (designs[0], *designs)
     predictors, start = [], 0
-    for design in used:
+    for design in by_predictor(designs):
         predictors.append(position[..., start : start + len(design)] @ design)
         start += len(design)
     return predictors

@@ -29,8 +29,12 @@ def _nutpie_version() -> str | None:
     return probe([_nutpie_python(), "-c", "import nutpie, pymc; print(nutpie.__version__)"])
 
 
-def _draws(peer: str, table: pd.DataFrame, run: PeerRun) -> int:
-    return run.draws if len(table) <= SMALL_TABLE else min(run.draws, MOST_DRAWS[peer])
+def _arguments(
+    peer: str, folder: str, model: Any, table: pd.DataFrame, run: PeerRun
+) -> list[object]:
+    """List what both peers' scripts take."""
+    draws = run.draws if len(table) <= SMALL_TABLE else min(run.draws, MOST_DRAWS[peer])
+    return [folder, model.likelihood, run.chains, draws, run.cores, run.seed]
 
 
 def _nutpie(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
@@ -45,14 +49,7 @@ def _nutpie(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
             prior_mean=data.shared.prior_mean,
             prior_sd=data.shared.prior_sd,
         )
-        arguments = [
-            folder,
-            model.likelihood,
-            run.chains,
-            _draws("nutpie", table, run),
-            run.cores,
-            run.seed,
-        ]
+        arguments = _arguments("nutpie", folder, model, table, run)
         compiling, running = run_script(_nutpie_python(), HERE / "nutpie_script.py", arguments, 1)
         positions = np.load(Path(folder, "draws.npy"))
     draws = {
@@ -65,14 +62,7 @@ def _nutpie(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
 def _rstanarm(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         table[model.used_columns()].dropna().to_csv(Path(folder, "data.csv"), index=False)
-        arguments = [
-            folder,
-            model.link,
-            run.chains,
-            _draws("rstanarm", table, run),
-            run.cores,
-            run.seed,
-        ]
+        arguments = _arguments("rstanarm", folder, model, table, run)
         [running] = run_script("Rscript", HERE / "rstanarm.R", arguments, 1)
         draws = pd.read_csv(Path(folder, "draws.csv")).to_numpy()
     return peer_figures({"coef": draws.reshape(run.chains, -1, draws.shape[1])}, 0.0, running)

@@ -103,7 +103,7 @@ class NumPyroModel(Model[NumPyroFit]):
         observed = {
             name: np.size(site["value"])
             for name, site in trace.items()
-            if site.get("is_observed") and np.size(site["value"])
+            if backend.is_observed(site)
         }
         counts = ", ".join(f"{size:,} of {name}" for name, size in observed.items())
         notes = [f"Observed values: {counts or 'none'}."]
@@ -143,11 +143,7 @@ class NumPyroModel(Model[NumPyroFit]):
             for name, site in drawn.items()
             if site["type"] != "plate"
         }
-        outcomes = (
-            stored_name(name)
-            for name, site in given.items()
-            if site.get("is_observed") and np.size(site["value"])
-        )
+        outcomes = (stored_name(name) for name, site in given.items() if backend.is_observed(site))
         table = pd.DataFrame({name: pd.Series(values[name].ravel()) for name in outcomes})
         return Simulation(
             table, xr.Dataset({name: (each.dims, values[name]) for name, each in variables.items()})

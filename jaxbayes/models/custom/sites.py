@@ -12,7 +12,13 @@ from jaxbayes.models.custom.data import Call
 from jaxbayes.tables import rows_named
 from jaxbayes.variables import Variable
 from jaxbayes_kernels.contract import DIVERGING
-from jaxbayes_kernels.numpyro_samplers import Sites, is_latent, stored_name, trace_sites
+from jaxbayes_kernels.numpyro_samplers import (
+    Sites,
+    is_latent,
+    is_observed,
+    stored_name,
+    trace_sites,
+)
 
 # A deterministic site larger than this is probably one value a row, and is kept as a mean.
 LARGEST_KEPT = 10_000
@@ -50,7 +56,7 @@ def check_sites(call: Call, arrays: list[Any]) -> dict[str, Any]:
             raise InputError(
                 f"The discrete site {name!r} has no largest value. Bound it, or sum it out."
             )
-        if site.get("is_observed") and np.size(site["value"]):
+        if is_observed(site):
             _check_observed(name, site)
     return trace
 

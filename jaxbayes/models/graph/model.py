@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from jaxbayes.errors import InputError, listing, require_between, require_known
+from jaxbayes.errors import InputError, listing, number_pairs, require_between, require_known
 from jaxbayes.model import Model, Problem, Simulation
 from jaxbayes.models.graph import checks, simulation
 from jaxbayes.models.graph.data import (
@@ -258,10 +258,7 @@ def _numerics(scores: NDArray[np.float64]) -> tuple[bool, str]:
 
 
 def _checked_ranges(valid: Any) -> dict[str, tuple[float, float]]:
-    try:
-        ranges = {str(name): (float(low), float(high)) for name, (low, high) in valid.items()}
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"valid must map items to (lowest, highest), not {valid!r}.") from error
+    ranges = number_pairs("valid", valid, "items to (lowest, highest)")
     if backwards := [name for name, (low, high) in ranges.items() if not low < high]:
         raise InputError(f"The valid range of {listing(backwards)} must run from low to high.")
     return ranges

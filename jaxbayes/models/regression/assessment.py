@@ -15,7 +15,7 @@ from jaxbayes.comparison import Loo, error_of_sum
 from jaxbayes.models.regression.data import CELL_SIGNS, Sample, Values
 from jaxbayes.models.regression.prediction import linear_predictors, log_probability, slabs
 from jaxbayes.run import program
-from jaxbayes_kernels.regression import LIKELIHOODS
+from jaxbayes_kernels.regression import LIKELIHOODS, by_predictor
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
@@ -51,10 +51,7 @@ def assess(fit: "RegressionFit", sample: Sample) -> Assessment:
     for rows in slabs(len(weights), len(coefficients[0])):
         predictors = linear_predictors(sample.matrices, coefficients, sample.row[rows])
         signs = sample.signs[:, rows, None].astype(float)
-        with (
-            program.numerics("float64", "cpu"),
-            jax.default_device(jax.local_devices(backend="cpu")[0]),
-        ):
+        with program.host_float64():
             figures = np.array(_moments(likelihood, predictors, signs, at_mean[rows, None]))
         shape = np.full(figures.shape[1], np.nan)
         if (uneven := ~(figures[3] < EVEN_VARIANCE)).any() and len(coefficients[0]) >= 100:
@@ -88,8 +85,7 @@ def assess(fit: "RegressionFit", sample: Sample) -> Assessment:
 def statistics(sample: Sample, assessment: Assessment) -> pd.Series:
     """List the figures of `RegressionFit.fit_statistics`."""
     loo, people = assessment.loo, sample.weights.sum()
-    designs = sample.designs if len(sample.designs) == 1 else [sample.designs[0], *sample.designs]
-    slopes = sum(term != "1" for design in designs for term in design.terms)
+    slopes = sum(term != "1" for design in by_predictor(sample.designs) for term in design.terms)
     r2 = 1 - assessment.log_likelihood / _null_log_likelihood(sample)
     errors = (sample.signs > 0) - assessment.risks
     figures = {

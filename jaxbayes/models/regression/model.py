@@ -170,7 +170,8 @@ class _Regression(Model[RegressionFit]):
         ]
 
     def _with_dot_expanded(self, table: pd.DataFrame) -> Self:
-        others = [name for name in table.columns if name not in self._outcome_columns()]
+        taken = self._outcome_columns()
+        others = [name for name in table.columns if name not in taken]
         formulas = {
             name: getattr(self, name) for name in ("formula", "association") if hasattr(self, name)
         }

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from jaxbayes.models.regression.data import Sample, Values
 from jaxbayes.models.regression.priors import SLAB_ROWS, Coordinates
-from jaxbayes_kernels.regression import Coefficients, Rows
+from jaxbayes_kernels.regression import Coefficients, Rows, by_predictor
 from jaxbayes_kernels.smooth import SmoothData, pad_rows
 
 
@@ -49,7 +49,7 @@ def smooth_data(
             slab = slice(start, start + SLAB_ROWS)
             design[:, slab] = own.to_coef.T @ matrix[sample.row[chosen[slab]]].T
         designs.append(design)
-    parts = _parts(coordinates)
+    parts = by_predictor(coordinates)
     prior: Any = [
         np.concatenate([getattr(part, name) for part in parts])
         for name in ("prior_mean", "prior_sd")
@@ -65,12 +65,8 @@ def smooth_data(
 
 def coefficient_maps(coordinates: Sequence[Coordinates]) -> dict[str, Any]:
     """Give the matrices that map a position to each reported variable."""
-    whole = block_diag(*(part.to_coef for part in _parts(coordinates)))
+    whole = block_diag(*(part.to_coef for part in by_predictor(coordinates)))
     if len(coordinates) == 1:
         return {"coef": whole}
     split = 2 * len(coordinates[0].to_coef)
     return {"coef": whole[:split].reshape(2, split // 2, -1), "association_coef": whole[split:]}
-
-
-def _parts(coordinates: Sequence[Coordinates]) -> Sequence[Coordinates]:
-    return coordinates if len(coordinates) == 1 else [coordinates[0], *coordinates]

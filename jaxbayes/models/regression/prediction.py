@@ -11,7 +11,7 @@ import pandas as pd
 from jaxbayes.intervals import describe
 from jaxbayes.models.regression.data import CELL_SIGNS, Values
 from jaxbayes.run import program
-from jaxbayes_kernels.regression import LIKELIHOODS
+from jaxbayes_kernels.regression import LIKELIHOODS, by_predictor
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
@@ -28,10 +28,7 @@ def log_probability(likelihood: str, predictors: Sequence[Values], signs: Sequen
     for row, array in zip(flat, arrays, strict=True):
         row[: array.size].reshape(array.shape)[...] = array
     result = np.empty(flat.shape[1])
-    with (
-        program.numerics("float64", "cpu"),
-        jax.default_device(jax.local_devices(backend="cpu")[0]),
-    ):
+    with program.host_float64():
         # Pieces of one size share one compiled function.
         for start in range(0, flat.shape[1], PIECE):
             result[start : start + PIECE] = _evaluate(
@@ -49,8 +46,10 @@ def linear_predictors(
     matrices: Sequence[Values], coefficients: Sequence[Values], rows: Any
 ) -> list[Values]:
     """Give each linear predictor as row × draw, for some rows."""
-    used = matrices if len(matrices) == 1 else [matrices[0], *matrices]
-    return [matrix[rows] @ draws.T for matrix, draws in zip(used, coefficients, strict=True)]
+    return [
+        matrix[rows] @ draws.T
+        for matrix, draws in zip(by_predictor(matrices), coefficients, strict=True)
+    ]
 
 
 def slabs(rows: int, draws: int) -> Iterator[slice]:

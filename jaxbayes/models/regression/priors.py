@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from jaxbayes.errors import InputError, listing, require_between, require_known
+from jaxbayes.errors import InputError, listing, number_pairs, require_between, require_known
 from jaxbayes.formulas.design import Design
 from jaxbayes.models.regression.data import Values
 
@@ -38,10 +38,7 @@ class Coordinates:
 
 def checked_priors(name: str, priors: Any) -> dict[str, tuple[float, float]]:
     """Check a mapping from terms to (mean, sd)."""
-    try:
-        pairs = {str(term): (float(mean), float(sd)) for term, (mean, sd) in priors.items()}
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"{name} must map terms to (mean, sd), not {priors!r}.") from error
+    pairs = number_pairs(name, priors, "terms to (mean, sd)")
     for term, (mean, sd) in pairs.items():
         require_between(f"The prior mean of {term}", mean, -1e12, 1e12)
         require_between(f"The prior sd of {term}", sd, 1e-30, 1e12)

@@ -13,6 +13,7 @@ from jaxbayes.formulas import Design, Predictors, expand_dot
 from jaxbayes.model import Simulation
 from jaxbayes.models.regression.data import CELL_SIGNS, Values
 from jaxbayes.models.regression.prediction import log_probability
+from jaxbayes_kernels.regression import by_predictor
 
 DOT_COLUMNS = [f"x{number}" for number in range(1, 6)]
 MEAN_TRIALS = 20
@@ -53,7 +54,7 @@ def simulate(
         keys = [*model.outcomes, "association"]
         for key in coef:
             require_known(key, keys, "part of coef named")
-        built, cells = [built[0], *built], CELL_SIGNS
+        built, cells = list(by_predictor(built)), CELL_SIGNS
         parts = [
             _coefficients(rng, *own, level, coef.get(key, {}))
             for own, level, key in zip(built, (MARGIN, MARGIN, ASSOCIATION), keys, strict=True)
