@@ -145,3 +145,19 @@ def test_a_model_of_the_intercept_alone_is_reported(patients, tmp_path):
     fit = jb.BinaryRegression("died ~ 1", link="probit").fit(patients, seed=1)
     fit.report(tmp_path / "report.html")
     assert fit.fit_statistics().mcfadden_r2 == pytest.approx(0, abs=1e-5)
+
+
+def test_hazard_ratios_hold_the_truth_of_exponential_survival():
+    rng = np.random.default_rng(0)
+    exposed = rng.integers(2, size=3000)
+    died = rng.exponential(1 / (0.4 * 2.0**exposed)) < 1
+    model = jb.BinaryRegression("died ~ exposed", link="cloglog")
+    fit = model.fit(pd.DataFrame({"died": died, "exposed": exposed}), seed=1)
+    error = np.log(fit.hazard_ratios().hazard_ratio["exposed"] / 2)
+    assert abs(error) < 4 * fit.coefficients().sd["exposed"] < 0.3
+
+
+def test_the_calibration_plot_shows_each_tenth_of_the_people(logit, patients):
+    people = pd.DataFrame({"risk": risks(logit, patients).mean(1), "died": patients.died})
+    tenths = people.groupby(pd.qcut(people.risk, 10, labels=False)).mean()
+    np.testing.assert_allclose(logit.plot_calibration().axes[0].lines[0].get_xydata(), tenths)
