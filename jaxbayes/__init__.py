@@ -10,10 +10,14 @@ if TYPE_CHECKING:
     from jaxbayes.comparison import compare as compare
     from jaxbayes.fit import Fit as Fit
     from jaxbayes.models.custom import NumPyroModel as NumPyroModel
+    from jaxbayes.models.cycles import PoissonSkipTrack as PoissonSkipTrack
+    from jaxbayes.models.cycles import SkipTrack as SkipTrack
     from jaxbayes.models.graph import CopulaGraph as CopulaGraph
     from jaxbayes.models.graph import GaussianGraph as GaussianGraph
     from jaxbayes.models.regression import BinaryRegression as BinaryRegression
     from jaxbayes.models.regression import BivariateLogistic as BivariateLogistic
+    from jaxbayes.models.survival import DiscreteSurvival as DiscreteSurvival
+    from jaxbayes.models.var import HierarchicalVAR as HierarchicalVAR
     from jaxbayes.saving import load as load
     from jaxbayes.tables import read_table as read_table
 

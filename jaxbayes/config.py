@@ -44,12 +44,17 @@ def read_config(path: Path, data: Path | None = None) -> Config:
     Settings.from_keywords(settings)
 
     simulation, named = source.pop("simulate", None), source.pop("path", None)
+    further = {name: source.pop(name) for name in model.further_tables if name in source}
     if data is None and (simulation is None) == (named is None):
         raise InputError(f"{path} needs either a path under [data] or a [data.simulate] section.")
     if data is None and simulation is not None:
         return Config(model, _call(model.simulate, simulation, "[data.simulate]").table, settings)
-    table = _call(read_table, source | {"path": data or path.parent / str(named)}, "[data]")
-    return Config(model, table, settings)
+
+    def read(file: Path) -> Any:
+        return _call(read_table, source | {"path": file}, "[data]")
+
+    settings |= {name: read(path.parent / str(file)) for name, file in further.items()}
+    return Config(model, read(data or path.parent / str(named)), settings)
 
 
 def _call(function: Callable[..., Any], arguments: Any, section: str) -> Any:

@@ -2,8 +2,11 @@
 
 import difflib
 import math
+import warnings
+from collections import Counter
 from collections.abc import Iterable
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 
@@ -17,6 +20,12 @@ class SamplingError(RuntimeError):
 
 class FitWarning(UserWarning):
     """Something about the data or the run that bears on how to read the result."""
+
+
+def warn_of(cautions: Iterable[str]) -> None:
+    """Raise each caution as a warning, at the user's own line."""
+    for caution in cautions:
+        warnings.warn(caution, FitWarning, skip_file_prefixes=(str(Path(__file__).parent),))
 
 
 def listing(values: Iterable[object], most: int = 6) -> str:
@@ -43,6 +52,25 @@ def number_pairs(name: str, given: Any, meaning: str) -> dict[str, tuple[float, 
         return {str(key): (float(first), float(second)) for key, (first, second) in given.items()}
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"{name} must map {meaning}, not {given!r}.") from error
+
+
+def number_pair(name: str, given: Any, meaning: str, low: float = -1e12) -> tuple[float, float]:
+    """Refuse anything but two numbers, the first above `low` and the second positive."""
+    if not isinstance(given, list | tuple) or len(given) != 2:
+        raise InputError(f"{name} must be two numbers, {meaning}, not {given!r}.")
+    require_between(f"The first of {name}", given[0], low, 1e12)
+    require_between(f"The second of {name}", given[1], 0, 1e12)
+    return float(given[0]), float(given[1])
+
+
+def column_names(name: str, given: Any) -> tuple[str, ...]:
+    """Take one column's name, several or none, and refuse a repeated one."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    names = tuple(map(str, given if several else [] if given is None else [given]))
+    if len(set(names)) < len(names):
+        repeated = [each for each, count in Counter(names).items() if count > 1]
+        raise InputError(f"{name} lists {listing(repeated)} more than once.")
+    return names
 
 
 def require_count(name: str, value: object, least: int, most: float = math.inf) -> None:

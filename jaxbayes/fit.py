@@ -74,30 +74,46 @@ class Fit(ABC):
     def methods(self) -> str:
         """Describe the model and its priors, with sources."""
 
-    @property
+    def objections(self) -> list[str]:
+        """Give reasons not to trust the draws that a longer run would not remove."""
+        return []
+
+    @cached_property
     def converged(self) -> bool:
         """Whether every monitored quantity has enough effective draws, and the chains agree."""
-        return rule.passes(self.diagnostics)
+        return rule.passes(self.diagnostics) and not self.objections()
 
     @cached_property
     def verdict(self) -> str:
         """Say whether the chains converged and, if not, why and what to do."""
         table = self.diagnostics
         ess = table[["ess_bulk", "ess_tail"]].min(axis=1)
+        if objections := self.objections():
+            return f"Not converged: {' '.join(objections)} Do not rely on these results."
+        flags = table.index.isin(
+            [name for name, each in self.variables.items() if each.indicator], 0
+        )
         if self.converged:
+            error = f" Probabilities have a Monte Carlo error under {rule.PROBABILITY_ERROR}."
             return (
-                f"Converged: all {len(table):,} monitored quantities have at least "
-                f"{max(ess.min(), rule.LEAST_ESS):,.0f} effective draws, and the chains agree."
+                f"Converged: all {(~flags).sum():,} monitored quantities have at least "
+                f"{max(ess[~flags].min(), rule.LEAST_ESS):,.0f} effective draws, and the chains "
+                f"agree.{error * bool(flags.any())}"
             )
         worst: Any = table.shortfall.argmax()
         name, entry = table.index[worst]
+        lack = (
+            f"a Monte Carlo error of {rule.PROBABILITY_ERROR * table.shortfall.iloc[worst] ** 0.5:.3f}"
+            f" (at most {rule.PROBABILITY_ERROR} is needed)"
+            if flags[worst]
+            else f"{ess.iloc[worst]:.0f} effective draws ({rule.LEAST_ESS} are needed)"
+        )
         reason = (
             f"{self.run.draws} draws of each chain are too few to judge"
             if np.isnan(ess.iloc[worst])
             else f"{(table.shortfall > 1).sum():,} of {len(table):,} monitored quantities fall "
             f"short. The worst is {self.variables[name].labels(name, self.coords)[entry]}, with "
-            f"{ess.iloc[worst]:.0f} effective draws ({rule.LEAST_ESS} are needed) and R-hat "
-            f"{table.r_hat.iloc[worst]:.3f}"
+            f"{lack} and R-hat {table.r_hat.iloc[worst]:.3f}"
         )
         return f"Not converged: {reason}. Do not rely on these results. {ADVICE[self.run.stop]}"
 
@@ -185,16 +201,28 @@ class Fit(ABC):
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {each.name: each.make() for each in self.exhibits() if isinstance(each, Table)}
 
+    def _listed(self, name: str) -> NDArray[np.intp]:
+        """Choose the entries of a variable that the summary lists."""
+        return np.arange(len(self.variables[name].positions(self.coords)))
+
     def _summarise(self, name: str, prob: float) -> pd.DataFrame:
-        variable = self.variables[name]
-        positions = variable.positions(self.coords)
+        variable, entries = self.variables[name], self._listed(name)
+        positions = variable.positions(self.coords)[entries]
         pooled = self.draws(name).reshape(self.run.chains * self.run.draws, -1)
-        checks: Any = self.diagnostics.loc[name]
-        if len(checks) < len(positions):
+        judged = self.diagnostics[self.diagnostics.index.isin([name], 0)].droplevel(0)
+        checks = judged
+        if not np.array_equal(judged.index, entries):
             figures = diagnose(pooled.reshape(self.run.chains, self.run.draws, -1), positions)
-            checks = rule.assess(figures, self.run.chains, len(self.diagnostics))
+            checks = rule.assess(
+                figures, self.run.chains, len(self.diagnostics), variable.indicator
+            )
         table = describe(pooled, prob, positions)
         for figure in ("ess_bulk", "ess_tail", "r_hat"):
             table[figure] = checks[figure].to_numpy()
-        table["converged"] = checks.shortfall.to_numpy() <= 1
-        return table.set_axis(pd.Index(variable.labels(name, self.coords), name="quantity"))
+        shortfall = (
+            judged.shortfall.reindex(entries, fill_value=0) if variable.gate else checks.shortfall
+        )
+        table["converged"] = shortfall.to_numpy() <= 1
+        return table.set_axis(
+            pd.Index(variable.labels(name, self.coords)[entries], name="quantity")
+        )

@@ -19,8 +19,8 @@ def describe(
 
     require_between("prob", prob, 0, 1)
     entries = np.arange(draws.shape[1]) if entries is None else entries
-    rows = []
-    for slab in np.array_split(entries, 1 + len(draws) * len(entries) // SLAB_VALUES):
+    rows = [np.zeros((0, 4))]
+    for slab in filter(len, np.array_split(entries, 1 + len(draws) * len(entries) // SLAB_VALUES)):
         values = np.ascontiguousarray(draws[:, slab].T, float)
         sd = values.std(1, ddof=1 if len(draws) > 1 else 0)
         rows.append(np.column_stack([values.mean(1), sd, array_stats.hdi(values, prob)]))

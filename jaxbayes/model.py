@@ -1,20 +1,20 @@
 """What every model has in common."""
 
-import warnings
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from jaxbayes.errors import FitWarning, InputError, require_known
+from jaxbayes.errors import InputError, require_known, warn_of
 from jaxbayes.fit import Fit
 from jaxbayes.run.runner import Job, Outcome, run
 from jaxbayes.run.settings import DEFAULTS, Settings
-from jaxbayes.tables import TableLike, as_frame
+from jaxbayes.tables import TableLike, as_frame, fingerprint_columns
 from jaxbayes_kernels.contract import DIVERGING
 
 
@@ -36,6 +36,7 @@ class Problem:
         facts: What the fit needs to predict without the rows. It must convert to JSON.
         to_user_units: Maps all recorded draws to those reported. Diagnostics come from the former,
             so it may only rescale a monitored variable or compute it more precisely.
+        to_groups: Maps the draws of the thinned variables to further groups of `idata`.
     """
 
     model: "Model[Any]"
@@ -45,6 +46,7 @@ class Problem:
     cautions: Sequence[str] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
     to_user_units: Callable[[dict[str, NDArray[Any]]], dict[str, NDArray[Any]]] = dict
+    to_groups: Callable[[dict[str, Any]], dict[str, Any]] = dict
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +55,8 @@ class Model[FitType: Fit](ABC):
 
     samplers: ClassVar[tuple[str, ...]]
     fit_type: ClassVar[type[Any]]
+    # The keywords of `fit` that take a table. A config names their files under [data].
+    further_tables: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def prepare(self, table: Any, /, settings: Settings = DEFAULTS) -> Problem:
@@ -63,12 +67,12 @@ class Model[FitType: Fit](ABC):
         """Name the columns that a prepared model reads."""
 
     @abstractmethod
-    def fingerprint(self, table: Any, /) -> str:
-        """Hash the values that the model reads, however the table stores them."""
-
-    @abstractmethod
     def simulate(self, *, seed: int = 0) -> Simulation:
         """Simulate a table that this model can fit."""
+
+    def fingerprint(self, table: Any, /) -> str:
+        """Hash the values that the model reads, however the table stores them."""
+        return fingerprint_columns(table, self.used_columns())
 
     def read(self, data: Any, /) -> Any:
         """Take in what the user passed as data. Later changes to theirs do not reach this."""
@@ -90,6 +94,11 @@ class Model[FitType: Fit](ABC):
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
+    def _require_flags(self, *names: str) -> None:
+        for name in names:
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"{name} must be true or false, not {getattr(self, name)!r}.")
+
     def fit(self, data: TableLike = None, **settings: Any) -> FitType:
         """Fit a pandas or polars frame, or a file. By default, run until the chains converge.
 
@@ -100,18 +109,19 @@ class Model[FitType: Fit](ABC):
         require_known(checked.sampler, ("auto", *self.samplers), "sampler")
         table = self.read(data)
         problem = self.prepare(table, checked)
-        for caution in problem.cautions:
-            warnings.warn(caution, FitWarning, stacklevel=2)
+        warn_of(problem.cautions)
         outcome = run(problem.job, checked)
         divergences = _divergences(outcome)
-        for caution in divergences:
-            warnings.warn(caution, FitWarning, stacklevel=2)
+        warn_of(divergences)
+        began = time.perf_counter()
+        idata = _inference_data(problem, outcome)
+        summarising = outcome.timing.diagnostics + time.perf_counter() - began
         fit: FitType = self.fit_type(
             model=problem.model,
-            idata=_inference_data(problem, outcome),
+            idata=idata,
             variables=problem.job.variables,
             diagnostics=outcome.diagnostics,
-            timing=outcome.timing,
+            timing=replace(outcome.timing, diagnostics=summarising),
             run=outcome.info,
             notes=(*problem.notes, *problem.cautions, *divergences),
             facts=problem.facts,
@@ -119,7 +129,7 @@ class Model[FitType: Fit](ABC):
             data=table,
         )
         if not fit.converged:
-            warnings.warn(fit.verdict, FitWarning, stacklevel=2)
+            warn_of([fit.verdict])
         return fit
 
 
@@ -130,7 +140,7 @@ def _divergences(outcome: Outcome) -> list[str]:
     return [
         f"{flags.sum():,} of {flags.size:,} draws came from trajectories that diverged, so the "
         f"chains may have missed a narrow part of the posterior. Tighter priors, a non-centred "
-        f"form or a higher target_accept usually help."
+        f"form or smaller steps usually help."
     ]
 
 
@@ -157,4 +167,4 @@ def _inference_data(problem: Problem, outcome: Outcome) -> xr.DataTree:
         groups["sample_stats"] = xr.Dataset({DIVERGING: flags}, sample)
     if outcome.averages:
         groups["posterior_means"] = dataset(outcome.averages, {})
-    return xr.DataTree.from_dict(groups)
+    return xr.DataTree.from_dict(groups | problem.to_groups(outcome.thinned))

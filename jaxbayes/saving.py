@@ -53,8 +53,13 @@ def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
     tree = fit.idata.copy()
     attrs = {"format": FORMAT, "version": __version__, "header": json.dumps(header)}
     tree[GROUP] = xr.Dataset(arrays, attrs=attrs)
+    mostly_zeros = {
+        name: {"zlib": True, "complevel": 1, "shuffle": False}
+        for name, variable in fit.variables.items()
+        if variable.indicator or variable.gate
+    }
     with replacing(path) as partial:
-        tree.to_netcdf(partial, engine="h5netcdf")
+        tree.to_netcdf(partial, engine="h5netcdf", encoding={"/posterior": mostly_zeros})
 
 
 def load(path: str | os.PathLike[str], data: TableLike | None = None, model: Any = None) -> Any:

@@ -7,7 +7,7 @@ import re
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,14 @@ from jaxbayes.errors import InputError, listing, require_count, require_known
 
 # A pandas or polars frame, or the path of a file.
 type TableLike = Any
+type Values = NDArray[np.float64]
+type Flags = NDArray[np.bool_]
 
 # Not pandas' own list, which has "None": in a survey that is an answer.
 MISSING_SPELLINGS = ["", " ", ".", "NA", "N/A", "na", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
 OTHER_FORMATS = {".xls", ".xlsx", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".rdata"}
+PLAIN_CODINGS = {"1": "0", "true": "false", "yes": "no", "y": "n", "t": "f"}
+WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 FORMULA_START = re.compile(r"^(?=[=+\-@\t\r])")
 
 
@@ -136,6 +140,26 @@ def numbers(values: pd.Series, advice: str = "") -> NDArray[np.float64]:
     return result
 
 
+def matrix(table: pd.DataFrame, names: Iterable[str]) -> Values:
+    """Return columns as row × column numbers, as `numbers` would but fast for very many."""
+    names = list(names)
+    if ((at := table.columns.get_indexer(pd.Index(names))) < 0).any():
+        column(table, names[at.argmin()])
+    chosen = table.iloc[:, at]
+    if all(dtype.kind in "biuf" for dtype in set(chosen.dtypes)):
+        values = chosen.to_numpy(float, na_value=np.nan)
+        if not np.isinf(values).any():
+            return values
+    return np.column_stack([numbers(cells) for _, cells in chosen.items()])
+
+
+def mostly_numbers(cells: pd.Series) -> bool:
+    """Say whether a column of text is numbers with a stray cell, which `numbers` will report."""
+    if cells.dtype == "category" or cells.dtype.kind in "mM":
+        return False
+    return bool(pd.to_numeric(pd.Series(cells.dropna().unique()), "coerce").notna().mean() > 0.5)
+
+
 def positions(cells: pd.Series, levels: list[str]) -> NDArray[np.float64]:
     """Return each cell's position among known levels, with NaN for gaps. Others are refused."""
     codes, distinct = pd.factorize(cells)
@@ -147,6 +171,62 @@ def positions(cells: pd.Series, levels: list[str]) -> NDArray[np.float64]:
             f"({rows_named(unknown)}). The fit knows only {listing(levels, 12)}."
         )
     return found
+
+
+def gaps(table: pd.DataFrame, names: Iterable[str]) -> dict[str, Flags]:
+    """Flag the empty cells of these columns. Text of spaces alone is empty."""
+
+    def empty(cells: pd.Series) -> Flags:
+        if cells.dtype.kind in "biufmM":
+            return np.asarray(cells.isna())
+        codes, distinct = pd.factorize(cells)
+        return np.array([*(not label for label in labels(distinct)), True])[codes]
+
+    return {name: empty(column(table, name)) for name in names}
+
+
+def complete_rows(gaps: Mapping[str, Flags], among: Flags | bool = True) -> Flags:
+    """Flag the rows without a gap, and refuse a table that has none."""
+    kept = ~np.any(list(gaps.values()), 0) & among
+    if not kept.any():
+        raise InputError(
+            f"No row has all that the model needs. Missing values by column: {_counted(gaps)}."
+        )
+    return np.asarray(kept)
+
+
+def left_out(gaps: Mapping[str, Flags], kept: Flags) -> list[str]:
+    """Warn of the rows that were left out for their gaps, if there are any."""
+    return [
+        f"{(~kept).sum():,} of {len(kept):,} rows were left out. Missing values by column: "
+        f"{_counted(gaps)}."
+    ] * any(gap.any() for gap in gaps.values())
+
+
+def _counted(gaps: Mapping[str, Flags]) -> str:
+    return ", ".join(f"{name} ({gap.sum():,})" for name, gap in gaps.items() if gap.any()) or "none"
+
+
+def identities(cells: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
+    """Number the people or groups of a column as they first appear, and label them. A gap is -1."""
+    codes, distinct = pd.factorize(cells)
+    if cells.dtype.kind in "iu":
+        return codes, distinct.tolist()
+    merged, names = pd.factorize(
+        pd.Series([name or None for name in labels(distinct)], dtype=object)
+    )
+    whole = all(WHOLE_NUMBER.fullmatch(name) for name in names)
+    return np.append(merged, -1)[codes], [int(name) if whole else name for name in names]
+
+
+def whole_numbers(values: Values, name: str, meaning: str) -> Values:
+    """Refuse fractions in a column of numbers."""
+    if (bad := np.abs(values - values.round()) > 1e-9).any():
+        raise InputError(
+            f"Column {name!r} must hold {meaning}, and holds {listing(values[bad].tolist(), 3)} "
+            f"({rows_named(bad)})."
+        )
+    return values.round()
 
 
 def refuse_total_row(values: NDArray[np.float64]) -> None:
@@ -169,6 +249,20 @@ def fingerprint(columns: Iterable[NDArray[Any]], names: object) -> str:
     return digest.hexdigest()
 
 
+def fingerprint_columns(table: pd.DataFrame, names: Iterable[str]) -> str:
+    """Hash columns of numbers and of text."""
+    columns, levels = [], {}
+    for name in names:
+        cells = column(table, name)
+        if cells.dtype.kind in "iuf":
+            columns.append(cells.to_numpy(float, na_value=np.nan))
+        else:
+            codes, distinct = pd.factorize(cells)
+            columns.append(codes)
+            levels[name] = labels(distinct)
+    return fingerprint(columns, levels)
+
+
 def label(value: object) -> str:
     """Write a value as a label. A gap makes pandas read 1 as 1.0, so whole numbers lose the .0."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -180,6 +274,12 @@ def labels(values: object) -> list[str]:
     """Write one value or several as labels."""
     several = isinstance(values, Iterable) and not isinstance(values, str)
     return [label(value) for value in (values if several else [values])]  # type: ignore[attr-defined]
+
+
+def locate(value: object, known: object, what: str) -> int:
+    """Find a label among others, whether it is written as a number or as text."""
+    names = labels(known)
+    return names.index(require_known(label(value), names, what))
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

@@ -11,6 +11,11 @@ from numpy.typing import NDArray
 type Coords = Mapping[str, Sequence[Any]]
 
 
+def evenly_spaced(size: int, most: int) -> NDArray[np.intp]:
+    """Choose at most so many of `size` positions, the first and the last among them."""
+    return np.linspace(0, size - 1, min(size, most)).round().astype(np.intp)
+
+
 @dataclass(frozen=True)
 class Variable:
     """One entry of a kernel's `Record`.
@@ -21,12 +26,19 @@ class Variable:
             matrix leaves out the diagonal too.
         headline: Whether the summary lists it and the verdict depends on it.
         most_monitored: Past this many entries, the verdict takes an evenly spaced sample.
+        indicator: Its entries are 0 or 1, and are judged by the Monte Carlo error of their means.
+        gate: An indicator of the same shape. Only entries where its mean is above ½ are judged.
+        most_draws: It is too wide to keep whole. At most this many evenly spaced draws are kept,
+            apart from the posterior.
     """
 
     dims: tuple[str, ...] = ()
     symmetry: Literal["correlation", "covariance"] | None = None
     headline: bool = True
     most_monitored: int | None = None
+    indicator: bool = False
+    gate: str | None = None
+    most_draws: int | None = None
 
     def shape(self, coords: Coords) -> tuple[int, ...]:
         """Return the shape of one draw in the result."""
@@ -42,8 +54,7 @@ class Variable:
 
     def monitored(self, size: int) -> NDArray[np.intp]:
         """Choose, among `size` recorded entries, those that the verdict depends on."""
-        count = min(size, self.most_monitored or size) if self.headline else 0
-        return np.linspace(0, size - 1, count).round().astype(np.intp)
+        return evenly_spaced(size, (self.most_monitored or size) if self.headline else 0)
 
     def labels(self, name: str, coords: Coords) -> NDArray[np.object_]:
         """Name each recorded entry, as in `corr[age, bmi]`."""

@@ -25,7 +25,10 @@ Seed = Annotated[int, typer.Option(min=0, help="Seeds the tables and the chains.
 def run(
     workloads: Annotated[
         list[str] | None,
-        typer.Argument(help="copula, gaussian, logit, probit, cloglog, bivariate, separated."),
+        typer.Argument(
+            help="copula, gaussian, logit, probit, cloglog, bivariate, separated, skiptrack, poisson, "
+            "app, survival, genome, var, var-means, var-gaps."
+        ),
     ] = None,
     size: Annotated[
         list[str] | None, typer.Option(help="Such as 2080x105. Repeat for more.")
@@ -81,18 +84,36 @@ def coverage(
 ) -> None:
     """Count how often the copula graph's 95% intervals hold the truth."""
     from jaxbayes_bench.graph.coverage import experiment
-    from jaxbayes_bench.machine import describe_machine
 
     with plain_messages():
         table = experiment(t or [1e-1, 1e-3, 1e-5], kappa, replicates, seed)
-        results = table.to_dict("records")
-        _write(
-            describe_machine() | {"kappa": kappa, "replicates": replicates, "results": results},
-            output,
-        )
-    typer.echo(
-        table.to_string(index=False, formatters={"t": "{:g}".format}, float_format="{:.3f}".format)
-    )
+        _show(table, {"kappa": kappa, "replicates": replicates}, output)
+
+
+@app.command()
+def selection(
+    replicates: Annotated[int, typer.Option(min=1, help="Data sets for each design.")] = 100,
+    inclusion: Annotated[
+        list[float] | None, typer.Option(help="θ, or 0 to learn it. By default 0.01, 0.1, 0.5, 0.")
+    ] = None,
+    features: Annotated[Path | None, typer.Option(help="A table of real features.")] = None,
+    seed: Seed = 1,
+    output: Output = None,
+) -> None:
+    """Count how often each rule selects the features that truly affect survival."""
+    from jaxbayes_bench.survival.selection import experiment
+
+    with plain_messages():
+        table = experiment(inclusion or [0.01, 0.1, 0.5, 0], features, replicates, seed)
+        _show(table, {"replicates": replicates}, output)
+
+
+def _show(table: Any, settings: dict[str, Any], output: Path | None) -> None:
+    from jaxbayes_bench.machine import describe_machine
+
+    _write(describe_machine() | settings | {"results": table.to_dict("records")}, output)
+    formats = {"t": "{:g}".format}
+    typer.echo(table.to_string(index=False, formatters=formats, float_format="{:.3f}".format))
 
 
 def _write(record: dict[str, Any], path: Path | None) -> None:

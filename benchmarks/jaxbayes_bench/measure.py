@@ -48,11 +48,10 @@ def measure(case: Case, settings: dict[str, Any], blocks: bool) -> Result:
         "peak_mb": peak_megabytes(),
         "device_peak_mb": device_bytes and device_bytes / 1e6,
     }
-    if len(fit.diagnostics) <= MOST_COMPARED:
-        shape = fit.run.chains, fit.run.draws, -1
-        result["moments"] = _moments(
-            {name: fit.draws(name).reshape(shape) for name in fit.diagnostics.index.unique(0)}
-        )
+    shape = fit.run.chains, fit.run.draws, -1
+    draws = {name: fit.draws(name).reshape(shape) for name in fit.diagnostics.index.unique(0)}
+    if small := {name: each for name, each in draws.items() if each.shape[-1] <= MOST_COMPARED}:
+        result["moments"] = _moments(small)
     if blocks:
         result["block_ms"] = _time_blocks(model.prepare(table, Settings(**settings)).job, fit.run)
     return result
@@ -64,13 +63,14 @@ def measure_peer(case: Case, peer: Peer, run: PeerRun) -> Result:
 
 
 def slowest_quantity(fit: Fit) -> float:
-    """Take the smallest bulk ESS among the monitored quantities."""
-    return float(fit.diagnostics.ess_bulk.min())
+    """Take the smallest bulk ESS among the quantities that are monitored by it."""
+    indicators = [name for name, variable in fit.variables.items() if variable.indicator]
+    return float(fit.diagnostics.ess_bulk.drop(indicators, errors="ignore").min())
 
 
 def peer_figures(draws: dict[str, Any], compiling: float, running: float) -> Result:
     """Measure a peer's chain × draw × entry draws as we measure ours."""
-    moments = _moments({name: each for name, each in draws.items() if name != "position"})
+    moments = _moments(draws)
     ess = min(min(each["ess"]) for each in moments.values())
     chains, length = next(iter(draws.values())).shape[:2]
     return {

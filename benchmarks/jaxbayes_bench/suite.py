@@ -9,12 +9,13 @@ import pandas as pd
 
 from jaxbayes.errors import InputError
 from jaxbayes.run.layout import usable_cores
-from jaxbayes_bench import graph, regression
+from jaxbayes_bench import cycles, graph, regression, survival, var
 from jaxbayes_bench.machine import in_fresh_process
 from jaxbayes_bench.measure import measure, measure_peer
 from jaxbayes_bench.workload import Case, PeerRun, Result, Size, Workload
 
-WORKLOADS = {workload.name: workload for workload in (*graph.WORKLOADS, *regression.WORKLOADS)}
+FAMILIES = graph, regression, cycles, survival, var
+WORKLOADS = {workload.name: workload for family in FAMILIES for workload in family.WORKLOADS}
 
 
 def parse_size(text: str, workload: Workload) -> Size:

@@ -119,8 +119,7 @@ def _is_factor(cells: pd.Series, declared: bool) -> bool:
     """Text is a factor, unless it is mostly numbers: those have a stray cell to report."""
     if cells.dtype == "category" or cells.dtype.kind in "biufmM":
         return bool(cells.dtype == "category")
-    numeric = pd.to_numeric(pd.Series(cells.dropna().unique()), "coerce").notna()
-    return bool(declared or numeric.mean() <= 0.5)
+    return declared or not tables.mostly_numbers(cells)
 
 
 def _levels(cells: pd.Series) -> list[str]:

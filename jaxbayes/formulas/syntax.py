@@ -53,6 +53,17 @@ def split_formula(formula: object) -> tuple[list[str], str]:
     return [quoted or plain.strip() for quoted, plain in outcomes], sides[2].strip()
 
 
+def covariate_text(name: str, formula: object) -> str:
+    """Check a formula that has no outcome, with or without its ~, and return its predictors."""
+    bare = isinstance(formula, str) and "~" not in QUOTED.sub("", formula)
+    outcomes, text = split_formula(f"~ {formula}" if bare else formula)
+    if outcomes:
+        raise InputError(f'{name} has no outcome of its own: write it as "~ {text}".')
+    if "1" not in map(str, Predictors.parse(text).parsed):
+        raise InputError(f"{name} cannot drop the intercept, which the model needs.")
+    return text
+
+
 def expand_dot(text: str, columns: Iterable[str]) -> str:
     """Replace a lone dot by all these columns."""
     everything = "({})".format(" + ".join(f"`{name}`" for name in columns))

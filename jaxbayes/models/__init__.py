@@ -8,6 +8,9 @@ from jaxbayes.errors import require_known
 MODELS = {
     **dict.fromkeys(["CopulaGraph", "GaussianGraph"], "jaxbayes.models.graph"),
     **dict.fromkeys(["BinaryRegression", "BivariateLogistic"], "jaxbayes.models.regression"),
+    **dict.fromkeys(["SkipTrack", "PoissonSkipTrack"], "jaxbayes.models.cycles"),
+    "DiscreteSurvival": "jaxbayes.models.survival",
+    "HierarchicalVAR": "jaxbayes.models.var",
     "NumPyroModel": "jaxbayes.models.custom",
 }
 

@@ -1,7 +1,7 @@
 """The tables and plots that a family offers, made only when they are asked for."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -30,6 +30,17 @@ class Plot:
     make: Callable[[], "Figure"]
     title: str
     caption: str
+
+
+def chances(probabilities: Iterable[float]) -> list[str]:
+    """Write probabilities as whole percentages, without claiming certainty."""
+    return [">99%" if p > 0.99 else "<1%" if p < 0.01 else f"{p:.0%}" for p in probabilities]
+
+
+def worded(table: pd.DataFrame, heading: str) -> pd.DataFrame:
+    """Put each row's labels beside its mean and interval."""
+    labels = table.index.to_frame(index=False).rename(columns=str.capitalize)
+    return labels.assign(**{f"{heading} (95% interval)": estimate(table)})
 
 
 def estimate(table: pd.DataFrame, digits: int | None = None) -> list[str]:

@@ -17,7 +17,7 @@ from jaxbayes.run.layout import MANY_CHAINS, start_numbers, usable_cores
 
 type Draws = NDArray[Any]
 
-COLUMNS = ["ess_bulk", "ess_tail", "ess_folded", "r_hat_bulk", "r_hat_folded", "constant"]
+COLUMNS = ["ess_bulk", "ess_tail", "ess_folded", "r_hat_bulk", "r_hat_folded", "sd", "constant"]
 FEWEST_DRAWS = 8
 SLAB_VALUES = 2**18
 TAIL = 0.05
@@ -59,7 +59,7 @@ def _diagnose_slab(draws: Draws) -> Draws:
     scores = scores.reshape(shape)
     constant = ordered[:, 0] == ordered[:, -1]
     figures = _ess(scores), np.minimum(*tails), _ess(folded), _r_hat(scores), _r_hat(folded)
-    return np.column_stack([*figures, constant])
+    return np.column_stack([*figures, values.std(1), constant])
 
 
 def _normal_scores(values: Draws) -> tuple[Draws, Draws]:

@@ -48,9 +48,9 @@ def numerics(dtype: str, platform: str) -> Iterator[None]:
 
 
 @contextmanager
-def host_float64() -> Iterator[None]:
-    """Compute in float64 on the CPU, which every machine has, whatever device sampled."""
-    with numerics("float64", "cpu"), jax.default_device(jax.local_devices(backend="cpu")[0]):
+def on_host(dtype: str) -> Iterator[None]:
+    """Compute on the CPU, which every machine has and float64 with it, whatever device sampled."""
+    with numerics(dtype, "cpu"), jax.default_device(jax.local_devices(backend="cpu")[0]):
         yield
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
@@ -16,10 +17,10 @@ from jaxbayes.run import layout, program
 from jaxbayes.run.chains import Chains
 from jaxbayes.run.progress import Show, progress_bar
 from jaxbayes.run.settings import Settings
-from jaxbayes.run.store import Store, affordable_draws
+from jaxbayes.run.store import Store, ThinnedStore, affordable_draws, affordable_thinned_draws
 from jaxbayes.run.verdict import Judge, passes
 from jaxbayes.variables import Coords, Variable
-from jaxbayes_kernels import Kernel, Pilot
+from jaxbayes_kernels import Kernel, Pilot, Record
 from jaxbayes_kernels.contract import DIVERGING
 
 type Stop = Literal["converged", "draws", "max_draws", "interrupted"]
@@ -28,6 +29,8 @@ FIRST_CHECK_DRAWS = 1000
 FIRST_CHECK_CHAIN_DRAWS = 20
 CHECK_GROWTH = 1.2
 WARMUP_PHASES = 4
+# A sweep holds its state, the next one and temporaries of like size.
+STATE_COPIES = 4
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,8 @@ class Job:
 class Timing:
     """Seconds spent, and sweeps of each chain with warm-up included.
 
-    `warmup` includes setting up the chains, and `diagnostics` all checks of convergence.
+    `warmup` includes setting up the chains, and `diagnostics` the checks of convergence and the
+    making of results from the draws.
     """
 
     compile: float
@@ -72,9 +76,13 @@ class RunInfo:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Draws as chain × draw × entry, running means, and the rule's table on monitored entries."""
+    """Draws as chain × draw × entry, running means, and the rule's table on monitored entries.
+
+    `thinned` holds the variables that have `most_draws`, in the shapes that the kernel gave them.
+    """
 
     draws: dict[str, NDArray[Any]]
+    thinned: dict[str, NDArray[Any]]
     averages: dict[str, NDArray[Any]]
     diagnostics: pd.DataFrame
     timing: Timing
@@ -103,23 +111,30 @@ class _Sampler:
         self.warmup = chains.kernel.warmup if asked is None else -(-int(asked) // self.batch)
         self.last_sweep = -(-int(settings.draws or settings.max_draws) // self.batch)
         self.variables = {DIVERGING: Variable(headline=False), **job.variables}
-        self.store = self._allocate()
+        shapes = chains.layout.record
+        wide = {
+            name: leaf for name, leaf in shapes.draws.items() if self.variables[name].most_draws
+        }
+        most = min((self.variables[name].most_draws or 0 for name in wide), default=0)
+        records = affordable_thinned_draws(layout.tree_bytes(wide) or 1, chains.count, most)
+        self.thinned = ThinnedStore(wide, chains.count, records)
+        whole = {name: leaf for name, leaf in shapes.draws.items() if name not in wide}
+        self.store = self._allocate(shapes._replace(draws=whole), records * layout.tree_bytes(wide))
         widths = {name: draws.shape[-1] for name, draws in self.store.draws().items()}
-        self.judge = Judge({name: self.variables[name].monitored(n) for name, n in widths.items()})
+        self.judge = Judge(self.variables, widths)
         self.phase = "Sampling"
         self.sampling_seconds = 0.0
 
-    def _allocate(self) -> Store:
+    def _allocate(self, shapes: Record, thinned_bytes: int) -> Store:
         chains, wanted = self.chains, self.settings.draws
-        shapes = chains.layout.record
         # The result holds the draws once more, in their full shape.
         draw_bytes = layout.tree_bytes(shapes.draws) // self.batch + sum(
             math.prod(self.variables[name].shape(self.job.coords)) * leaf.dtype.itemsize
             for name, leaf in shapes.draws.items()
         )
-        state_bytes = layout.tree_bytes(chains.layout.state)
+        other_bytes = STATE_COPIES * layout.tree_bytes(chains.layout.state) + thinned_bytes
         draws = affordable_draws(
-            draw_bytes, state_bytes, chains.count, wanted, self.settings.memory_gb
+            draw_bytes, other_bytes, chains.count, wanted, self.settings.memory_gb
         )
         records = -(-draws // self.batch)
         if wanted is None:
@@ -167,7 +182,7 @@ class _Sampler:
             devices=sorted({f"{device.device_kind} {device.id}" for device in chains.devices}),
             stop=stop,
         )
-        return Outcome(draws, store.averages(since), table, timing, info)
+        return Outcome(draws, self.thinned.draws(since), store.averages(since), table, timing, info)
 
     def _warm_up(self, show: Show) -> None:
         chains = self.chains
@@ -216,5 +231,7 @@ class _Sampler:
                 max(1, plan.chunk_sweeps // store.thin),
             )
             began = time.perf_counter()
-            store.append(self.chains.advance(records, store.thin))
+            chunk = self.chains.advance(records, store.thin)
+            self.thinned.append(chunk.draws, store.sweeps + store.thin * np.arange(1, records + 1))
+            store.append(chunk)
             self.sampling_seconds += time.perf_counter() - began

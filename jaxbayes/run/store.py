@@ -1,6 +1,7 @@
 """The kept draws of a run, in bounded memory."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,12 +19,11 @@ FEWEST_DRAWS = 3200
 FEWEST_CHAIN_DRAWS = 40
 # Chains that have not converged in this many draws are correlated enough to thin at no loss.
 MOST_CHAIN_DRAWS = 4000
-# A sweep holds its state, the next one and temporaries of like size.
-STATE_COPIES = 4
+FEWEST_THINNED_CHAIN_DRAWS = 8
 
 
 def affordable_draws(
-    draw_bytes: int, state_bytes: int, chains: int, wanted: int | None, memory_gb: float | None
+    draw_bytes: int, other_bytes: int, chains: int, wanted: int | None, memory_gb: float | None
 ) -> int:
     """Say how many draws of each chain to make room for, or refuse a run that cannot fit."""
     fewest = max(FEWEST_DRAWS // chains, FEWEST_CHAIN_DRAWS)
@@ -36,13 +36,48 @@ def affordable_draws(
                 f"needs {least}: {least * chains * draw_bytes / GB:.2g} GB. Raise memory_gb."
             )
     draws = min(affordable, wanted or max(MOST_CHAIN_DRAWS, fewest))
-    needed = chains * (draws * draw_bytes + STATE_COPIES * state_bytes)
+    needed = chains * (draws * draw_bytes + other_bytes)
     if needed > (free := psutil.virtual_memory().available):
         raise InputError(
             f"This run needs about {needed / GB:.1f} GB of memory for {chains} chains of {draws} "
             f"draws, and {free / GB:.1f} GB is free. Use fewer chains, draws or columns."
         )
     return draws
+
+
+def affordable_thinned_draws(draw_bytes: int, chains: int, most: int) -> int:
+    """Say how many of each chain's draws of the thinned variables to make room for."""
+    return max(min(most, DEFAULT_BUDGET // draw_bytes) // chains, FEWEST_THINNED_CHAIN_DRAWS)
+
+
+class ThinnedStore:
+    """Evenly spaced draws of what is too wide to keep whole, such as each person's parameters."""
+
+    def __init__(self, shapes: Mapping[str, Any], chains: int, records: int) -> None:
+        self._draws = {
+            name: np.empty((chains, records, *leaf.shape), leaf.dtype)
+            for name, leaf in shapes.items()
+        }
+        self._sweeps = np.zeros(0, int)
+        self._room, self._spacing = records, 1
+
+    def append(self, draws: Mapping[str, NDArray[Any]], sweeps: NDArray[Any]) -> None:
+        """Keep those of chain × record draws, made at these sweeps, that fit the spacing."""
+        everything = np.concatenate([self._sweeps, sweeps])
+        while (everything % self._spacing == 0).sum() > self._room:
+            self._spacing *= 2
+        old, new = (np.flatnonzero(each % self._spacing == 0) for each in (self._sweeps, sweeps))
+        for name, kept in self._draws.items():
+            if len(old) < len(self._sweeps):
+                for chain in kept:
+                    chain[: len(old)] = chain[old]
+            kept[:, len(old) : len(old) + len(new)] = draws[name][:, new]
+        self._sweeps = everything[everything % self._spacing == 0]
+
+    def draws(self, since: int) -> dict[str, NDArray[Any]]:
+        """View the draws made after this many sweeps, as chain × draw × their own axes."""
+        window = slice(np.searchsorted(self._sweeps, since, "right"), len(self._sweeps))
+        return {name: kept[:, window] for name, kept in self._draws.items()}
 
 
 @dataclass

@@ -9,11 +9,15 @@ from numpy.typing import NDArray
 from scipy.special import chdtri
 
 from jaxbayes.run.diagnostics import Draws, compared_groups, diagnose
+from jaxbayes.variables import Variable
 
 LEAST_ESS = 400
 R_HAT_LIMIT = 1.01
 FALSE_ALARMS = 0.05
 WATCHED = 48
+PROBABILITY_ERROR = 0.025
+# The Monte Carlo error of a rarer indicator's mean is at most about that mean.
+RARE = PROBABILITY_ERROR / 2
 
 
 def r_hat_limit(ess: Any, chains: int, quantities: int) -> Any:
@@ -24,7 +28,9 @@ def r_hat_limit(ess: Any, chains: int, quantities: int) -> Any:
     return np.maximum(R_HAT_LIMIT, np.sqrt(1 + extreme / np.maximum(ess, LEAST_ESS)))
 
 
-def assess(figures: pd.DataFrame, chains: int, quantities: int) -> pd.DataFrame:
+def assess(
+    figures: pd.DataFrame, chains: int, quantities: int, indicator: bool = False
+) -> pd.DataFrame:
     """Apply the rule to diagnostics. A `shortfall` above 1 fails, by roughly that factor."""
     excesses = [
         (figures[f"r_hat_{kind}"] - 1)
@@ -32,6 +38,8 @@ def assess(figures: pd.DataFrame, chains: int, quantities: int) -> pd.DataFrame:
         for kind in ("bulk", "folded")
     ]
     shortfall = np.max([*excesses, LEAST_ESS / figures.ess_bulk, LEAST_ESS / figures.ess_tail], 0)
+    if indicator:
+        shortfall = (figures.sd / PROBABILITY_ERROR) ** 2 / figures.ess_bulk
     return figures[["ess_bulk", "ess_tail"]].assign(
         r_hat=np.maximum(figures.r_hat_bulk, figures.r_hat_folded),
         shortfall=np.where(figures.constant, 0, np.where(np.isnan(shortfall), np.inf, shortfall)),
@@ -41,9 +49,15 @@ def assess(figures: pd.DataFrame, chains: int, quantities: int) -> pd.DataFrame:
 class Judge:
     """Applies the rule to the monitored entries of a run's draws."""
 
-    def __init__(self, monitored: Mapping[str, NDArray[np.intp]]) -> None:
-        self.monitored = {name: entries for name, entries in monitored.items() if len(entries)}
-        self.quantities = sum(map(len, self.monitored.values()))
+    def __init__(self, variables: Mapping[str, Variable], widths: Mapping[str, int]) -> None:
+        self.variables = variables
+        chosen = {name: variables[name].monitored(width) for name, width in widths.items()}
+        self.monitored = {name: entries for name, entries in chosen.items() if len(entries)}
+        self.quantities = sum(
+            len(entries)
+            for name, entries in self.monitored.items()
+            if not (variables[name].indicator or variables[name].gate)
+        )
         self._watched = {
             name: entries[:: max(1, len(entries) // WATCHED)]
             for name, entries in self.monitored.items()
@@ -65,9 +79,28 @@ class Judge:
     def _assess(
         self, draws: Mapping[str, Draws], entries: Mapping[str, NDArray[np.intp]]
     ) -> pd.DataFrame:
-        figures = {name: diagnose(draws[name], chosen) for name, chosen in entries.items()}
         chains = len(next(iter(draws.values())))
-        return assess(pd.concat(figures, names=["variable", "entry"]), chains, self.quantities)
+        tables = {
+            name: assess(
+                diagnose(draws[name], self._eligible(name, chosen, draws)),
+                chains,
+                self.quantities,
+                self.variables[name].indicator,
+            )
+            for name, chosen in entries.items()
+        }
+        return pd.concat(tables, names=["variable", "entry"])
+
+    def _eligible(
+        self, name: str, entries: NDArray[np.intp], draws: Mapping[str, Draws]
+    ) -> NDArray[np.intp]:
+        variable = self.variables[name]
+        if not (variable.indicator or variable.gate):
+            return entries
+        flags = draws[variable.gate or name]
+        few = 8 * len(entries) < flags.shape[-1]
+        shares = flags[..., entries].mean((0, 1)) if few else flags.mean((0, 1))[entries]
+        return entries[shares > (0.5 if variable.gate else RARE)]
 
 
 def passes(table: pd.DataFrame) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpyro
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
 from numpyro import handlers
@@ -19,6 +20,7 @@ from jaxbayes_kernels.contract import DIVERGING, Block, Info, Kernel, Record
 from jaxbayes_kernels.smooth.target import Position, Target
 
 type NumPyroFunction = Callable[[Any], Any]
+type Start = Callable[[PRNGKeyArray, Any], dict[str, Array]]
 
 WARMUP = 500
 
@@ -45,11 +47,13 @@ def numpyro_kernel(
     discrete: bool = False,
     warmup: int | None = None,
     dense_mass: bool = False,
+    start: Start | None = None,
     target_accept: float = 0.8,
 ) -> Kernel:
     """Run NUTS, within Gibbs updates of the discrete sites if there are any.
 
-    Each chain adapts by itself for `warmup` sweeps, so the run must use that number.
+    Each chain adapts by itself for `warmup` sweeps, so the run must use that number. `start` draws
+    a value for every latent site.
     """
 
     sweeps = WARMUP if warmup is None else warmup
@@ -59,7 +63,8 @@ def numpyro_kernel(
         # the starting state goes unused, the compiler drops the work.
         nuts = NUTS(model, dense_mass=dense_mass, target_accept_prob=target_accept)
         sampler = DiscreteHMCGibbs(nuts) if discrete else nuts
-        return sampler, sampler.init(key, sweeps, None, (data,), {})
+        first = None if start is None else unconstrained(model, data, start(key, data))
+        return sampler, sampler.init(key, sweeps, first, (data,), {})
 
     def update(key: PRNGKeyArray, state: Any, tuning: Any, data: Any) -> tuple[Any, Info]:
         return begin(key, data)[0].sample(_with_keys(state, key), (data,), {}), {}
@@ -98,6 +103,18 @@ def flat_start(model: NumPyroFunction, data: Any) -> tuple[Position, Callable[[P
         name: site["value"] for name, site in trace_sites(model, data).items() if is_latent(site)
     }
     return ravel_pytree(unconstrain_fn(model, (data,), {}, latent))
+
+
+def sample(name: str, distribution: Any) -> Array:
+    """Declare a latent site, and type its value as an array."""
+    return jnp.asarray(numpyro.sample(name, distribution))
+
+
+def unconstrained(model: NumPyroFunction, data: Any, values: dict[str, Array]) -> dict[str, Array]:
+    """Put the values of all latent sites in the form from which NumPyro's samplers start."""
+    discrete = {name: value for name, value in values.items() if value.dtype.kind != "f"}
+    continuous = {name: value for name, value in values.items() if name not in discrete}
+    return discrete | unconstrain_fn(handlers.condition(model, discrete), (data,), {}, continuous)
 
 
 def trace_sites(model: NumPyroFunction, data: Any) -> dict[str, Any]:

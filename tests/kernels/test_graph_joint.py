@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from joint import LIMIT, REPLICATES, bounded, largest_z, stack
 from scipy import stats
 
 from jaxbayes_kernels import Block, Kernel
@@ -20,10 +21,6 @@ from jaxbayes_kernels.graph import (
     warp,
 )
 
-REPLICATES = 30_000
-SWEEPS = 12
-# Over the 500 or so statistics in this file, right kernels stay below it 999 times in 1,000.
-LIMIT = 4.7
 S, T, KAPPA = 0.5, 0.05, 1.5
 
 
@@ -48,35 +45,6 @@ def prior_precisions(rng, items, unit_diagonal=False, adaptive=True):
 
 def normal_columns(rng, covariance, count):
     return np.linalg.cholesky(covariance) @ rng.normal(size=(*covariance.shape[:2], count))
-
-
-def stack(trees):
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
-
-
-def largest_z(kernel, state, data, statistics):
-    def run(key, state, data):
-        def sweep(state, key):
-            return kernel.step(key, state, (), data)[0], None
-
-        return jax.lax.scan(sweep, state, jax.random.split(key, SWEEPS))[0]
-
-    # Draws from these priors can be singular to float32.
-    with jax.enable_x64(True):
-        keys = jax.random.split(jax.random.key(0), REPLICATES)
-        compiled = jax.jit(jax.vmap(run), compiler_options={"xla_backend_optimization_level": 1})
-        moved = jax.device_get(compiled(keys, state, data))
-    before, after = (
-        np.column_stack([part.reshape(REPLICATES, -1) for part in statistics(each)])
-        for each in (state, moved)
-    )
-    assert np.median(np.abs(after - before)) > 0.01, "the kernel must move"
-    change = after - before
-    return np.abs(change.mean(0) / stats.sem(change)).max()
-
-
-def bounded(*parts):
-    return [shape(part) for part in parts for shape in (np.tanh, lambda x: 1 / (1 + x**2))]
 
 
 def copula_z(cluster_sizes, factorise):
@@ -201,14 +169,6 @@ def test_latent_moves_keep_their_conditional(counts):
 @pytest.mark.parametrize(("adaptive", "factorise"), [(True, True), (True, False), (False, True)])
 def test_gaussian_kernel_keeps_the_joint_distribution(adaptive, factorise):
     assert gaussian_z(adaptive, factorise) < LIMIT
-
-
-@pytest.fixture
-def plant(monkeypatch):
-    """Replace a function. JAX caches traces, which would hide the error or hand it on."""
-    jax.clear_caches()
-    yield monkeypatch.setattr
-    jax.clear_caches()
 
 
 def test_copula_kernel_that_ignores_the_effects_prior_when_rescaling_fails(plant):

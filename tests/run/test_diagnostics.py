@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 
 from jaxbayes.run.diagnostics import diagnose
 from jaxbayes.run.verdict import LEAST_ESS, Judge, passes
+from jaxbayes.variables import Variable
 
 
 def autoregression(rng, correlation, chains, draws, quantities):
@@ -16,7 +17,7 @@ def autoregression(rng, correlation, chains, draws, quantities):
 
 
 def examine(draws):
-    return Judge({"x": np.arange(draws.shape[-1])}).examine({"x": draws})
+    return Judge({"x": Variable()}, {"x": draws.shape[-1]}).examine({"x": draws})
 
 
 @given(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxbayes.models.regression import BinaryRegression, BivariateLogistic
 from jaxbayes_bench.measure import slowest_quantity
-from jaxbayes_bench.numpyro_peer import NUMPYRO_NUTS
+from jaxbayes_bench.numpyro_peer import numpyro_peer
 from jaxbayes_bench.regression.peers import NUTPIE, RSTANARM
 from jaxbayes_bench.workload import Size, Workload
 
@@ -58,7 +58,7 @@ def separated(size: Size, seed: int) -> tuple[BinaryRegression, pd.DataFrame]:
     return model, model.simulate(covariates=covariates, coef=coef, seed=seed).table
 
 
-PEERS = NUMPYRO_NUTS, NUTPIE, RSTANARM
+PEERS = numpyro_peer(["coef", "association_coef"]), NUTPIE, RSTANARM
 WORKLOADS = (
     *(
         Workload(

@@ -51,7 +51,7 @@ def assess(fit: "RegressionFit", sample: Sample) -> Assessment:
     for rows in slabs(len(weights), len(coefficients[0])):
         predictors = linear_predictors(sample.matrices, coefficients, sample.row[rows])
         signs = sample.signs[:, rows, None].astype(float)
-        with program.host_float64():
+        with program.on_host("float64"):
             figures = np.array(_moments(likelihood, predictors, signs, at_mean[rows, None]))
         shape = np.full(figures.shape[1], np.nan)
         if (uneven := ~(figures[3] < EVEN_VARIANCE)).any() and len(coefficients[0]) >= 100:

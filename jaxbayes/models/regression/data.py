@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 from jaxbayes import tables
 from jaxbayes.errors import InputError, listing
 from jaxbayes.formulas import Design, Predictors
+from jaxbayes.tables import PLAIN_CODINGS, Values
 
-type Values = NDArray[np.float64]
-
-PLAIN_CODINGS = {"1": "0", "true": "false", "yes": "no", "y": "n", "t": "f"}
 CELL_SIGNS = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
 
 
@@ -42,7 +40,7 @@ class Sample:
         kept: Which rows of the table are in the matrices.
         row: Each observation's row of the matrices.
         signs: Outcome × observation.
-        left_out: By column, the number of rows that lack it.
+        gaps: By column, the rows that lack it.
     """
 
     designs: list[Design]
@@ -51,7 +49,7 @@ class Sample:
     row: NDArray[np.intp]
     signs: NDArray[np.int8]
     weights: Values
-    left_out: dict[str, int]
+    gaps: dict[str, NDArray[np.bool_]]
     notes: list[str]
 
     @property
@@ -135,13 +133,8 @@ def read_sample(
         gaps[weights], counts = np.isnan(frequencies), counts * frequencies
     for design in designs:
         predictors = Predictors.parse(design) if isinstance(design, str) else design.predictors
-        gaps |= {name: _gaps(tables.column(table, name)) for name in predictors.columns.values()}
-    left_out = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
-    kept = ~np.any(list(gaps.values()), 0) & (counts.sum(0) > 0)
-    if not kept.any():
-        raise InputError(
-            f"No row has all that the model needs. Rows missing, by column: {left_out}."
-        )
+        gaps |= tables.gaps(table, predictors.columns.values())
+    kept = tables.complete_rows(gaps, counts.sum(0) > 0)
     built = [
         Design.fit(design, table, kept)
         if isinstance(design, str)
@@ -153,14 +146,7 @@ def read_sample(
     standing = "" if people.sum() == kept.sum() else f", standing for {people.sum():,.0f} in all"
     notes = [f"{kept.sum():,} rows were analysed{standing}.", *outcomes.notes]
     fitted, matrices = zip(*built, strict=True)
-    return Sample(list(fitted), list(matrices), kept, row, signs, people, left_out, notes)
-
-
-def _gaps(cells: pd.Series) -> NDArray[np.bool_]:
-    if cells.dtype.kind in "biuf":
-        return np.asarray(cells.isna())
-    codes, distinct = pd.factorize(cells)
-    return np.array([*(not label for label in tables.labels(distinct)), True])[codes]
+    return Sample(list(fitted), list(matrices), kept, row, signs, people, gaps, notes)
 
 
 def _code(cells: pd.Series, event: Any) -> tuple[NDArray[np.int8], str]:

@@ -12,10 +12,10 @@ import pandas as pd
 from jaxbayes import tables
 from jaxbayes.errors import InputError, listing, require_between, require_known
 from jaxbayes.formulas import Design, Predictors, expand_dot, split_formula
+from jaxbayes.formulas.priors import Priors, checked_priors, find_coordinates
 from jaxbayes.model import Model, Problem, Simulation
 from jaxbayes.models.regression import checks, data, packing, simulation
 from jaxbayes.models.regression.fit import RegressionFit
-from jaxbayes.models.regression.priors import Priors, checked_priors, find_coordinates
 from jaxbayes.run.runner import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.variables import Variable
@@ -97,18 +97,6 @@ class _Regression(Model[RegressionFit]):
         )
         return list(dict.fromkeys([*self._outcome_columns(), *predictors]))
 
-    def fingerprint(self, table: pd.DataFrame) -> str:
-        columns, levels = [], {}
-        for name in self.used_columns():
-            cells = tables.column(table, name)
-            if cells.dtype.kind in "iuf":
-                columns.append(cells.to_numpy(float, na_value=np.nan))
-            else:
-                codes, distinct = pd.factorize(cells)
-                columns.append(codes)
-                levels[name] = tables.labels(distinct)
-        return tables.fingerprint(columns, levels)
-
     def read_sample(self, table: pd.DataFrame, designs: Sequence[str | Design]) -> data.Sample:
         """Read the observations, under new designs or fitted ones."""
         return data.read_sample(table, self._outcomes(table), self.weights, designs)
@@ -117,21 +105,13 @@ class _Regression(Model[RegressionFit]):
         model = self._with_dot_expanded(table)
         sample = model.read_sample(table, model.predictor_texts())
         cautions = checks.check_outcomes(sample, self.outcomes)
-        if sample.left_out:
-            counts = ", ".join(f"{name} ({count:,})" for name, count in sample.left_out.items())
-            share = f"{(~sample.kept).sum():,} of {len(table):,}"
-            cautions.insert(0, f"{share} rows were left out. Missing values by column: {counts}.")
+        cautions = tables.left_out(sample.gaps, sample.kept) + cautions
         priors = self.priors, getattr(self, "association_priors", {})
         coordinates = [
             find_coordinates(design, matrix, sample.row_weights, self.prior_sd, own)
             for design, matrix, own in zip(sample.designs, sample.matrices, priors, strict=False)
         ]
-        cautions += [
-            f"The terms {listing(each.aliased, 12)} are exact combinations of each other, so only "
-            f"the prior tells their effects apart. Consider leaving one out."
-            for each in coordinates
-            if each.aliased
-        ]
+        cautions += [caution for each in coordinates for caution in each.cautions]
         chosen, weights = packing.collapse(sample)
         nuts = settings.sampler == "nuts"
         coarse = np.linalg.norm(weights) > FLOAT32_WEIGHT_NORM or (

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
+from jaxbayes.formulas.priors import SLAB_ROWS, Coordinates
 from jaxbayes.models.regression.data import Sample, Values
-from jaxbayes.models.regression.priors import SLAB_ROWS, Coordinates
 from jaxbayes_kernels.regression import Coefficients, Rows, by_predictor
 from jaxbayes_kernels.smooth import SmoothData, pad_rows
 

@@ -28,7 +28,7 @@ def log_probability(likelihood: str, predictors: Sequence[Values], signs: Sequen
     for row, array in zip(flat, arrays, strict=True):
         row[: array.size].reshape(array.shape)[...] = array
     result = np.empty(flat.shape[1])
-    with program.host_float64():
+    with program.on_host("float64"):
         # Pieces of one size share one compiled function.
         for start in range(0, flat.shape[1], PIECE):
             result[start : start + PIECE] = _evaluate(

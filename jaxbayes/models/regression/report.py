@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from jaxbayes.report.exhibits import Plot, Table, estimate
+from jaxbayes.report.exhibits import Plot, Table, chances, estimate, worded
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
@@ -54,10 +54,10 @@ def exhibits(fit: "RegressionFit") -> list[Table | Plot]:
         ) * (len(fit.designs) == 2)
         shown.append(Plot("forest", fit.plot_forest, f"{measure}s", caption))
     if len(table) and (name := MEASURES.get(fit.model.likelihood)):
-        worded = {
+        columns = {
             "Term": table.index,
             f"{measure} (95% interval)": estimate(table),
-            "Probability above 1": _chances(table),
+            "Probability above 1": chances(table.p_positive),
         }
         shown.append(
             Table(
@@ -65,7 +65,7 @@ def exhibits(fit: "RegressionFit") -> list[Table | Plot]:
                 getattr(fit, f"{name}s"),
                 f"{measure}s in figures",
                 "",
-                lambda _: pd.DataFrame(worded),
+                lambda _: pd.DataFrame(columns),
             )
         )
     if fit.data is not None:
@@ -76,7 +76,7 @@ def exhibits(fit: "RegressionFit") -> list[Table | Plot]:
                 "Changes in risk",
                 "How far each covariate moves the risk, in percentage points, averaged over the "
                 "people analysed.",
-                lambda effects: _worded(100 * effects, "Percentage points"),
+                lambda effects: worded(100 * effects, "Percentage points"),
             ),
             Plot(
                 "calibration",
@@ -111,7 +111,7 @@ def exhibits(fit: "RegressionFit") -> list[Table | Plot]:
         fit.coefficients,
         "Coefficients",
         "On the scale of the link, in the covariates' own units.",
-        lambda table: _worded(table, "Coefficient"),
+        lambda table: worded(table, "Coefficient"),
     )
     return [*shown, coefficients]
 
@@ -175,12 +175,3 @@ def methods(fit: "RegressionFit") -> str:
         model.likelihood in MEASURES
     )
     return f"{kind} {prior}{exceptions}{ratios}"
-
-
-def _chances(table: pd.DataFrame) -> list[str]:
-    return [">99%" if p > 0.99 else "<1%" if p < 0.01 else f"{p:.0%}" for p in table.p_positive]
-
-
-def _worded(table: pd.DataFrame, heading: str) -> pd.DataFrame:
-    labels = table.index.to_frame(index=False).rename(columns=str.capitalize)
-    return labels.assign(**{f"{heading} (95% interval)": estimate(table)})

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from jaxbayes import tables
-from jaxbayes.errors import InputError, require_between, require_count, require_known
-from jaxbayes.formulas import Design, Predictors, expand_dot
+from jaxbayes.errors import require_count, require_known
+from jaxbayes.formulas import Design, expand_dot
+from jaxbayes.formulas.simulation import simulate_coefficients, simulate_covariates
 from jaxbayes.model import Simulation
 from jaxbayes.models.regression.data import CELL_SIGNS, Values
 from jaxbayes.models.regression.prediction import log_probability
@@ -29,16 +29,8 @@ def simulate(
     require_count("seed", seed, 0)
     rng = np.random.default_rng(seed)
     if covariates is None:
-        parsed = [
-            Predictors.parse(expand_dot(text, DOT_COLUMNS)) for text in model.predictor_texts()
-        ]
-        factors = {name for each in parsed for name in each.declared_factors}
-        names = dict.fromkeys(name for each in parsed for name in each.columns.values())
-        columns = {
-            name: rng.integers(1, 4, rows) if name in factors else rng.normal(size=rows)
-            for name in names
-        }
-        table = pd.DataFrame(columns, range(rows), copy=False)
+        texts = [expand_dot(text, DOT_COLUMNS) for text in model.predictor_texts()]
+        table = simulate_covariates(rng, texts, rows)
     else:
         table = tables.as_frame(covariates)
     everything = np.ones(len(table), bool)
@@ -47,7 +39,7 @@ def simulate(
         for text in model.predictor_texts()
     ]
     if len(built) == 1:
-        parts = [_coefficients(rng, *built[0], MARGIN, coef)]
+        parts = [simulate_coefficients(rng, *built[0], MARGIN, SPREAD, coef)]
         truth = xr.Dataset({"coef": ("term", parts[0])}, {"term": built[0][0].names})
         cells: list[Any] = [(1,), (-1,)]
     else:
@@ -56,7 +48,7 @@ def simulate(
             require_known(key, keys, "part of coef named")
         built, cells = list(by_predictor(built)), CELL_SIGNS
         parts = [
-            _coefficients(rng, *own, level, coef.get(key, {}))
+            simulate_coefficients(rng, *own, level, SPREAD, coef.get(key, {}))
             for own, level, key in zip(built, (MARGIN, MARGIN, ASSOCIATION), keys, strict=True)
         ]
         truth = xr.Dataset(
@@ -77,22 +69,6 @@ def simulate(
     return Simulation(
         table.assign(**_outcomes(rng, model, chances / chances.sum(1, keepdims=True), cells)), truth
     )
-
-
-def _coefficients(
-    rng: np.random.Generator, design: Design, matrix: Values, level: float, given: Any
-) -> Values:
-    if not isinstance(given, Mapping):
-        raise InputError(f"coef must map names to numbers, not {given!r}.")
-    is_intercept = np.array([term == "1" for term in design.terms])
-    sds = np.array([values.std() or 1 for values in matrix.T])
-    coef = ~is_intercept * rng.normal(0, SPREAD / np.sqrt(len(sds)), len(sds)) / sds
-    for name, value in given.items():
-        require_between(f"The coefficient of {name}", value, -1e12, 1e12)
-        coef[design.names.index(require_known(name, design.names, "coefficient"))] = value
-    if "Intercept" not in given:
-        coef[is_intercept] = level - matrix.mean(0) @ coef
-    return np.asarray(coef)
 
 
 def _outcomes(

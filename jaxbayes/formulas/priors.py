@@ -9,14 +9,29 @@ from scipy.linalg import solve_triangular
 
 from jaxbayes.errors import InputError, listing, number_pairs, require_between, require_known
 from jaxbayes.formulas.design import Design
-from jaxbayes.models.regression.data import Values
+from jaxbayes.tables import Values
 
 type Priors = Mapping[str, Sequence[float]]
 
-DEFAULT_SD = 2.5
-# Roughly a row's information about its linear predictor.
-ROW_INFORMATION = 0.2
 SLAB_ROWS = 16_384
+
+
+@dataclass(frozen=True)
+class DefaultPrior:
+    """Normal priors for terms that have none of their own. The defaults suit a logit.
+
+    Attributes:
+        centre: The mean and sd of the linear predictor at the terms' means.
+        slope_sd: The sd of each slope, per sd of its term.
+        row_information: Roughly a row's information about its linear predictor.
+    """
+
+    centre: Sequence[float] = (0.0, 2.5)
+    slope_sd: float = 2.5
+    row_information: float = 0.2
+
+
+REGRESSION_PRIOR = DefaultPrior()
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,14 @@ class Coordinates:
     prior_sd: Values
     aliased: list[str]
 
+    @property
+    def cautions(self) -> list[str]:
+        """Warn of terms that the data cannot tell apart."""
+        return [
+            f"The terms {listing(self.aliased, 12)} are exact combinations of each other, so only "
+            f"the prior tells their effects apart. Consider leaving one out."
+        ] * bool(self.aliased)
+
 
 def checked_priors(name: str, priors: Any) -> dict[str, tuple[float, float]]:
     """Check a mapping from terms to (mean, sd)."""
@@ -46,7 +69,12 @@ def checked_priors(name: str, priors: Any) -> dict[str, tuple[float, float]]:
 
 
 def find_coordinates(
-    design: Design, matrix: Values, weights: Values, prior_sd: float | None, priors: Priors
+    design: Design,
+    matrix: Values,
+    weights: Values,
+    prior_sd: float | None,
+    priors: Priors,
+    default: DefaultPrior = REGRESSION_PRIOR,
 ) -> Coordinates:
     """Set up one design's coefficients, given the number of people in each row."""
     size, people = len(design.names), weights.sum()
@@ -66,12 +94,13 @@ def find_coordinates(
     for start in range(0, len(matrix), SLAB_ROWS):
         slab = matrix[start : start + SLAB_ROWS] - centres
         scatter += (slab.T * weights[start : start + SLAB_ROWS]) @ slab
-    sds = np.where(is_intercept, 1, np.sqrt(np.diag(scatter) / (people - 1)))
+    sds = np.where(is_intercept, 1, np.sqrt(np.diag(scatter) / max(people - 1, 1)))
 
     # Row j of `views` is the combination of coefficients that has the j-th normal prior.
-    views, prior_means, prior_sds = np.eye(size), np.zeros(size), DEFAULT_SD / sds
+    views, prior_means, prior_sds = np.eye(size), np.zeros(size), default.slope_sd / sds
     if prior_sd is None:
         views[is_intercept] = means
+        prior_means[is_intercept], prior_sds[is_intercept] = default.centre
     else:
         prior_sds[:] = prior_sd
     for term, (mean, sd) in priors.items():
@@ -88,7 +117,7 @@ def find_coordinates(
         scatter += people * np.outer(means, means)
     gram = scatter / np.outer(sds, sds)
     prior_root = views @ standardise / prior_sds[:, None]
-    precision = ROW_INFORMATION * gram + prior_root.T @ prior_root
+    precision = default.row_information * gram + prior_root.T @ prior_root
     factor = np.linalg.cholesky(precision + np.diag(1e-12 * np.diag(precision)))
     whiten = solve_triangular(factor, np.eye(size), lower=True).T
     turn, strengths, axes = np.linalg.svd(prior_root @ whiten)

@@ -1,0 +1,83 @@
+"""Workloads of the models of menstrual cycles."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbayes.models.cycles import PoissonSkipTrack, SkipTrack
+from jaxbayes_bench.jags import Arrays, jags_peer
+from jaxbayes_bench.measure import slowest_quantity
+from jaxbayes_bench.numpyro_peer import numpyro_peer
+from jaxbayes_bench.workload import Size, Workload
+
+DRAWS = 20_000
+SKIPS = "total_skips", "subject_skips"
+MONITORED = "mean_coef", "regularity_coef", "subject_sd", "phi", "skip_prob", *SKIPS
+APP_CYCLES = 2_000_000 / 186_000
+DEVOTED_SHARE, DEVOTED_CYCLES = 0.002, (100, 500)
+
+
+def example(kind: Any, size: Size, seed: int) -> tuple[Any, pd.DataFrame]:
+    """Simulate the R package's example, with seven cycles a person."""
+    return kind(), kind().simulate(size[0], seed=seed).table
+
+
+def app(size: Size, seed: int) -> tuple[SkipTrack, pd.DataFrame]:
+    """Simulate an app's users, a few of whom have logged hundreds of cycles."""
+    (people,), rng = size, np.random.default_rng(seed)
+    devoted = round(DEVOTED_SHARE * people)
+    sizes = rng.integers(*DEVOTED_CYCLES, devoted)
+    others = people - devoted
+    shares = rng.dirichlet(np.full(others, 2))
+    rest = 1 + rng.multinomial(round(APP_CYCLES * people) - sizes.sum() - others, shares)
+    model = SkipTrack()
+    return model, model.simulate(people, rng.permutation([*sizes, *rest]).tolist(), seed=seed).table
+
+
+def _jags_inputs(model: SkipTrack, table: pd.DataFrame) -> tuple[Arrays, Arrays]:
+    data = model.numpyro_data(table)
+    y, owner, level = data.log_length[0], data.slabs.owner[0], data.guess[0]
+    given = {
+        "y": y,
+        "owner": owner + 1,
+        "first": np.searchsorted(owner, data.watched) + 1,
+        "last": np.searchsorted(owner, data.watched, "right"),
+        "people": len(level),
+        "weights": data.priors.skip_prob,
+        "log_count": np.log(np.arange(1, model.counts + 1)),
+    }
+    start = {
+        "count": np.exp(y - level[owner]).round().clip(1, model.counts),
+        "level": level,
+        "precision": np.full(len(level), 200),
+        "subject_sd": 0.1,
+    }
+    return given, start
+
+
+JAGS = jags_peer(Path(__file__).with_name("skiptrack.jags"), _jags_inputs, MONITORED, 300, 3000)
+GIBBS = partial(numpyro_peer, discrete=True, dense_mass=False, warmup=200, most_draws=1000)
+WORKLOADS = (
+    Workload(
+        "skiptrack",
+        ("people",),
+        ((100,),),
+        partial(example, SkipTrack),
+        slowest_quantity,
+        (GIBBS(MONITORED), JAGS),
+        DRAWS,
+    ),
+    Workload(
+        "poisson",
+        ("people",),
+        ((100,),),
+        partial(example, PoissonSkipTrack),
+        slowest_quantity,
+        (GIBBS(["subject_rate", "subject_skip", *SKIPS]),),
+        DRAWS,
+    ),
+    Workload("app", ("people",), ((5000,),), app, slowest_quantity),
+)

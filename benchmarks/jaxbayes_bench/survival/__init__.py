@@ -1,0 +1,53 @@
+"""Workloads of the model of survival."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from jaxbayes.models.survival import DiscreteSurvival
+from jaxbayes.models.survival.simulation import BALANCED_CUTS
+from jaxbayes_bench.jags import Arrays, jags_peer
+from jaxbayes_bench.measure import slowest_quantity
+from jaxbayes_bench.numpyro_peer import numpyro_peer
+from jaxbayes_bench.workload import Size, Workload
+
+# Peers are spared the coefficients, among which our own slowest quantity often is.
+MONITORED = "baseline", "log_lik", "model_size", "penalty"
+
+
+def study(inclusion: float | None, size: Size, seed: int) -> tuple[DiscreteSurvival, pd.DataFrame]:
+    """Simulate the source study's balanced design."""
+    model = DiscreteSurvival(cuts=BALANCED_CUTS, inclusion=inclusion)
+    return model, model.simulate(*size, seed=seed).table
+
+
+def _jags_inputs(model: DiscreteSurvival, table: pd.DataFrame) -> tuple[Arrays, Arrays]:
+    data = model.numpyro_data(table)
+    interval, patient = np.nonzero(data.struck)
+    size, patients = data.features.shape
+    given = {
+        "x": data.features.T,
+        "survived": data.survived.T,
+        "interval": interval + 1,
+        "patient": patient + 1,
+        "zero": np.zeros(patients),
+        "one": np.ones(len(patient)),
+        "size": size,
+        "intervals": len(data.struck),
+        "rate": model.inclusion,
+    }
+    life_table = np.log((data.struck.sum(1) + 0.5) / (data.survived.sum(1) + 1))
+    return given, {"baseline": life_table, "penalty": 6, "included": np.zeros(size)}
+
+
+PEERS = (
+    numpyro_peer(MONITORED, discrete=True, dense_mass=False, warmup=100, most_draws=300),
+    jags_peer(Path(__file__).with_name("survival.jags"), _jags_inputs, MONITORED, 30, 60),
+)
+AXES = "patients", "features"
+WORKLOADS = (
+    Workload("survival", AXES, ((417, 1000),), partial(study, 0.1), slowest_quantity, PEERS, 3000),
+    Workload("genome", AXES, ((417, 54_675),), partial(study, None), slowest_quantity),
+)

@@ -1,0 +1,49 @@
+"""The source study's simulation: how well each rule finds ten true effects among a thousand."""
+
+import itertools
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from jaxbayes.errors import FitWarning
+from jaxbayes.models.survival import DiscreteSurvival, SurvivalFit
+from jaxbayes.models.survival.selection import RULES
+from jaxbayes.models.survival.simulation import BALANCED_CUTS
+from jaxbayes.tables import as_frame
+
+DESIGNS = {"balanced": BALANCED_CUTS, "unbalanced": (0.25, 0.5, 0.75, 1)}
+
+
+def experiment(
+    rates: Sequence[float], features: Path | None, replicates: int, seed: int
+) -> pd.DataFrame:
+    """Average each rule's figures over data sets, for each design and θ. A θ of 0 is learned."""
+    given, rows = 1000 if features is None else as_frame(features), []
+    for (design, cuts), rate in itertools.product(DESIGNS.items(), rates):
+        model = DiscreteSurvival(cuts=cuts, inclusion=rate or None, censoring="start")
+        for own_seed in range(seed, seed + replicates):
+            table, truth = model.simulate(features=given, seed=own_seed)
+            with warnings.catch_warnings(action="ignore", category=FitWarning):
+                fit = model.fit(table, seed=own_seed, progress=False)
+            true = truth.included.to_series() > 0
+            labels = {"design": design, "θ": f"{rate:g}" if rate else "learned"}
+            rows += [
+                labels | {"rule": rule, **accuracy(fit, rule, true), "converged": fit.converged}
+                for rule in RULES
+            ]
+    return pd.DataFrame(rows).groupby(["design", "θ", "rule"], sort=False, as_index=False).mean()
+
+
+def accuracy(fit: SurvivalFit, rule: str, true: pd.Series) -> dict[str, float]:
+    """Score one selection. Selecting nothing has an FDR of 0, and no PPV."""
+    chosen = true.index.isin(fit.select(rule).index)
+    flags = pd.Series(chosen, true.index)
+    return {
+        "TPR": flags[true].mean(),
+        "TNR": (~flags[~true]).mean(),
+        "PPV": true[chosen].mean(),
+        "NPV": (~true[~chosen]).mean(),
+        "FDR": (~true[chosen]).sum() / max(chosen.sum(), 1),
+    }

@@ -1,0 +1,138 @@
+"""From a table of lengths or of start dates to people and their cycles."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxbayes import dates, tables
+from jaxbayes.errors import InputError, listing
+from jaxbayes.tables import Flags, Values
+
+if TYPE_CHECKING:
+    from jaxbayes.models.cycles.model import CycleModel
+
+# Nearly all true cycles are shorter than this.
+LONG_CYCLE = 45
+YEAR = 365
+
+
+@dataclass(frozen=True)
+class Records:
+    """What each row of a table says.
+
+    Attributes:
+        person: Each row's position among `subjects`, or -1.
+        length: NaN where the row has none.
+        order: The rows in the order of time, or of the table if it has no dates.
+        usable: The rows that have a person and every covariate.
+        kept: Those of them that have a length for the model to explain.
+    """
+
+    person: NDArray[np.intp]
+    subjects: list[Any]
+    length: Values
+    order: NDArray[np.intp]
+    usable: Flags
+    kept: Flags
+    notes: list[str]
+    cautions: list[str]
+
+    @cached_property
+    def last_rows(self) -> NDArray[np.intp]:
+        """Each person's last usable row, whose covariates stand for their next cycle's."""
+        last, rows = np.zeros(len(self.subjects), np.intp), self.order[self.usable[self.order]]
+        np.maximum.at(last, self.person[rows], np.arange(len(rows)))
+        return rows[last]
+
+
+def read_records(model: "CycleModel", table: pd.DataFrame, everyone: bool = False) -> Records:
+    """Read a table. With `everyone`, people who have no length yet stay among the subjects."""
+    gaps = tables.gaps(table, [model.subject, *model.covariates()])
+    person, subjects = tables.identities(tables.column(table, model.subject))
+    if model.start is None:
+        assert model.length is not None
+        length, order, notes = _lengths(table, model.length), np.arange(len(table)), []
+        gaps[model.length] = np.isnan(length) & (not everyone)
+    else:
+        length, order, notes = _between_starts(model, table, person)
+        gaps[model.start] = ~np.isin(np.arange(len(table)), order) & (person >= 0)
+    usable = tables.complete_rows(gaps)
+    cautions = tables.left_out(gaps, usable)
+
+    reach = LONG_CYCLE * (model.max_skips + 1)
+    broken = usable & (length > max(reach, YEAR))
+    kept = usable & np.isfinite(length) & ~broken
+    for beyond, outcome in (
+        (broken, "They were left out as breaks in the record"),
+        (kept & (length > reach), "They count as very long cycles, which make a person irregular"),
+    ):
+        if beyond.any():
+            cautions.append(
+                f"Lengths of {listing(map(int, length[beyond]), 3)} days ({tables.rows_named(beyond)}) "
+                f"are more than max_skips={model.max_skips} can explain. {outcome}. To count them "
+                f"as skips, raise max_skips."
+            )
+    if not (everyone or kept.any()):
+        raise InputError(
+            "The table has no cycle: that takes a length, or two start dates in a row."
+        )
+
+    present = np.bincount(person[usable if everyone else kept], minlength=len(subjects)) > 0
+    notes.insert(0, f"{kept.sum():,} cycles of {present.sum():,} people were analysed.")
+    if absent := (~present).sum():
+        notes.append(f"{absent:,} people have no usable cycle, and are left out.")
+    person = np.append(np.where(present, present.cumsum() - 1, -1), -1)[person]
+    names = [name for name, here in zip(subjects, present, strict=True) if here]
+    return Records(person, names, length, order, usable & (person >= 0), kept, notes, cautions)
+
+
+def _lengths(table: pd.DataFrame, name: str) -> Values:
+    length = tables.numbers(tables.column(table, name), "For dates, give `start`.")
+    if (impossible := length <= 0).any():
+        raise InputError(
+            f"Column {name!r} holds {listing(map(tables.label, length[impossible]), 3)} "
+            f"({tables.rows_named(impossible)}), and a cycle lasts at least a day. Correct them, or "
+            f"leave missing cells empty."
+        )
+    return length
+
+
+def _between_starts(
+    model: "CycleModel", table: pd.DataFrame, person: NDArray[np.intp]
+) -> tuple[Values, NDArray[np.intp], list[str]]:
+    """Give each start the days until the next, unless the record breaks between them."""
+    assert model.start is not None
+    day = np.floor(dates.days(tables.column(table, model.start)))
+    dated = np.flatnonzero(np.isfinite(day) & (person >= 0))
+    order = dated[np.lexsort((day[dated], person[dated]))]
+    this, following = order[:-1], order[1:]
+    same = person[this] == person[following]
+    if (repeated := same & (day[this] == day[following])).any():
+        rows = np.isin(np.arange(len(table)), [this[repeated], following[repeated]])
+        raise InputError(
+            f"A person has the same date in {model.start!r} twice ({tables.rows_named(rows)}). "
+            f"Keep one row for each period."
+        )
+    markers = [*filter(None, [model.cycle]), *model.within]
+    for name, gap in tables.gaps(table, markers).items():
+        if (gap := gap & np.isfinite(day) & (person >= 0)).any():
+            raise InputError(
+                f"Column {name!r} marks breaks, and is empty in {tables.rows_named(gap)}."
+            )
+    joined = same.copy()
+    for name in model.within:
+        group = tables.identities(table[name])[0]
+        joined &= group[this] == group[following]
+    if model.cycle is not None:
+        number = tables.numbers(table[model.cycle])
+        joined &= number[following] == number[this] + 1
+    length = np.full(len(table), np.nan)
+    length[this[joined]] = (day[following] - day[this])[joined]
+    notes = ["A row's length runs from its start to the next, so a person's last row has none."]
+    if markers:
+        notes.append(f"{(same & ~joined).sum():,} spans cross a marked break, and are no cycles.")
+    return length, order, notes

@@ -1,0 +1,89 @@
+"""The results for each person and each cycle, made once from the thinned draws."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from jaxbayes.intervals import describe
+from jaxbayes.models.cycles.packing import Layout
+from jaxbayes.run import program
+from jaxbayes.run.layout import usable_cores
+from jaxbayes.tables import Values
+from jaxbayes_kernels.cycles.people import mean_probabilities
+
+type Quantities = Callable[[Values, Values], dict[str, Values]]
+
+MOST_DRAWS = 8192
+# Each cycle's probabilities are averaged over fewer draws where there are very many cycles.
+MOST_CYCLE_DRAWS = 2**28
+FEWEST_DRAWS = 512
+
+
+def summarise(
+    layout: Layout,
+    conditional: Callable[..., Any],
+    cycles: tuple[Any, ...],
+    quantities: Quantities,
+    thinned: dict[str, Any],
+) -> dict[str, xr.Dataset]:
+    """Make the groups `subjects` and `cycles`, one slab at a time.
+
+    `conditional` is the kernel's, and `cycles` its arrays by slab. `quantities` names what is
+    reported of a person's two parameters.
+    """
+    people, packing, records = thinned["people"], layout.packing, layout.records
+    total = people.shape[0] * people.shape[1]
+    used = min(total, max(MOST_CYCLE_DRAWS // len(layout.length), FEWEST_DRAWS))
+    # Padded to a power of two, so that fits of other lengths share the compiled code.
+    chosen = np.unravel_index(
+        np.resize(np.arange(used) * total // used, 1 << (used - 1).bit_length()), people.shape[:2]
+    )
+    shared = thinned["shared"][chosen] if "shared" in thinned else None
+
+    def one_slab(at: int) -> tuple[Any, dict[str, Any]]:
+        own = people[:, :, at]
+        slab = jax.tree.map(lambda leaf: leaf[at], (packing.slabs, *cycles))
+        with program.on_host(people.dtype.name):
+            chances = np.asarray(_averager(conditional)(used, own[chosen], shared, *slab))
+        draws = quantities(*own.reshape(total, 2, -1).swapaxes(0, 1))
+        return (chances[1:].sum(0), chances.argmax(0) + 1, chances.max(0)), {
+            name: describe(values, 0.95).to_numpy() for name, values in draws.items()
+        }
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        slabs = list(pool.map(one_slab, range(people.shape[2])))
+    by_cycle, by_person = jax.tree.map(lambda *parts: np.concatenate(parts), *slabs)
+
+    subjects = {"cycles": layout.sizes}
+    for name in slabs[0][1]:
+        figures = by_person[name][packing.person_at].T
+        subjects |= {
+            name + end: each
+            for end, each in zip(("", "_sd", "_low", "_high"), figures, strict=True)
+        }
+    rows = np.full((3, len(records.kept)), np.nan, np.float32)
+    rows[:, records.kept] = np.array(by_cycle)[:, packing.cycle_at]
+    columns = {"person": records.person.astype(np.int32)} | dict(
+        zip(
+            ("p_skip", "count", "p_count"),
+            np.minimum(rows, [[1], [np.inf], [1]], dtype=rows.dtype),
+            strict=True,
+        )
+    )
+    return {
+        "subjects": xr.Dataset(
+            {name: ("subject", values) for name, values in subjects.items()},
+            {"subject": records.subjects},
+        ),
+        "cycles": xr.Dataset({name: ("row", values) for name, values in columns.items()}),
+    }
+
+
+@lru_cache(maxsize=8)
+def _averager(conditional: Callable[..., Any]) -> Any:
+    return program.jit(partial(mean_probabilities, conditional), "cpu")

@@ -1,0 +1,95 @@
+"""From a table to each patient's follow-up, interval by interval."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from jaxbayes import tables
+from jaxbayes.errors import InputError, listing
+from jaxbayes.tables import Flags, Values
+
+if TYPE_CHECKING:
+    from jaxbayes.models.survival.model import DiscreteSurvival
+
+MOST_INTERVALS = 500
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """The `kept` rows' times, and whether each ended in the event."""
+
+    kept: Flags
+    time: Values
+    event: Flags
+    cautions: list[str]
+
+
+def read_follow_up(model: "DiscreteSurvival", table: pd.DataFrame) -> FollowUp:
+    """Read times and events, leaving out rows that lack either or a covariate."""
+    time = tables.numbers(tables.column(table, model.time))
+    if (negative := time < 0).any():
+        raise InputError(
+            f"Column {model.time!r} holds negative times ({tables.rows_named(negative)})."
+        )
+    gaps = tables.gaps(table, [model.time, model.event, *model.covariates()])
+    kept = tables.complete_rows(gaps)
+    if model.cuts is None:
+        _require_interval_numbers(model, time)
+    if model.id in table:
+        require_distinct(table[model.id], "table")
+    event = _events(table[model.event], model.event_value)
+    return FollowUp(kept, time[kept], event[kept], tables.left_out(gaps, kept))
+
+
+def require_distinct(ids: pd.Series, where: str) -> None:
+    """Refuse a column of patients in which one appears twice."""
+    codes, names = tables.identities(ids)
+    if (repeated := pd.Series(codes).duplicated(keep=False).to_numpy() & (codes >= 0)).any():
+        raise InputError(
+            f"In the {where}, patient {names[codes[repeated][0]]!r} appears more than once "
+            f"({tables.rows_named(repeated)}). Give each patient one row."
+        )
+
+
+def exposure(model: "DiscreteSurvival", follow_up: FollowUp) -> tuple[Values, Values]:
+    """Give, as interval × patient, the share survived and whether the event came in it."""
+    time, event = follow_up.time, follow_up.event
+    if model.cuts is None:
+        count, last, observed = int(time.max()), time.astype(int) - 1, np.ones_like(time)
+    else:
+        edges = np.array([0, *model.cuts, np.inf])
+        count, last = len(model.cuts), np.searchsorted(model.cuts, time, "right")
+        observed = (time - edges[last]) / np.diff(edges)[last]
+    share = {"fraction": observed, "end": 1, "start": 0}[str(model.censoring)] * ~event
+    interval = np.arange(count)[:, None]
+    return (interval < last) + (interval == last) * share * 1.0, (interval == last) * event * 1.0
+
+
+def _require_interval_numbers(model: "DiscreteSurvival", time: Values) -> None:
+    if (odd := (time < 1) | (time % 1 > 0) | (time > MOST_INTERVALS)).any():
+        quartiles = np.nanquantile(time, [0.2, 0.4, 0.6, 0.8])
+        cuts = ", ".join(dict.fromkeys(f"{float(f'{cut:.2g}'):g}" for cut in quartiles if cut))
+        raise InputError(
+            f"Without `cuts`, {model.time!r} must number intervals from 1 to at most "
+            f"{MOST_INTERVALS}, and it holds {listing(map(tables.label, time[odd]), 3)} "
+            f"({tables.rows_named(odd)}). To group the times, give for instance cuts=[{cuts}]."
+        )
+
+
+def _events(cells: pd.Series, value: str | None) -> Flags:
+    codes, distinct = pd.factorize(cells)
+    labels = [label.casefold() for label in tables.labels(distinct)]
+    seen = {*labels} - {""}
+    if value is None:
+        plain = tables.PLAIN_CODINGS.items()
+        value = next((yes for yes, no in plain if seen <= {yes, no}), None)
+    elif len(seen) > 1 and value.casefold() not in seen:
+        value = None
+    if value is None:
+        raise InputError(
+            f"Column {cells.name!r} has the values {listing(sorted(seen))}. Which is the event? "
+            f"Say so with `event_value`; every other value then counts as censoring."
+        )
+    return np.array([*(label == value.casefold() for label in labels), False])[codes]

@@ -1,0 +1,99 @@
+"""Plots of a fitted model of survival."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from jaxbayes.errors import InputError, require_count
+from jaxbayes.models.survival.assessment import kaplan_meier
+from jaxbayes.models.survival.data import FollowUp
+from jaxbayes.models.survival.report import likeliest, ratios
+from jaxbayes.report.plotting import MUTED, NEGATIVE, POSITIVE, canvas, forest, shorten
+from jaxbayes.tables import Values
+
+if TYPE_CHECKING:
+    from jaxbayes.models.survival.fit import SurvivalFit
+
+MOST_DRAWN, MOST_NAMED = 1500, 15
+
+
+def inclusion(fit: "SurvivalFit") -> Figure:
+    """Draw the likeliest features at their places among all."""
+    table = fit.features().reset_index()
+    shown = table.nlargest(MOST_DRAWN, "inclusion")
+    with canvas(fit, 9, 4.2) as figure:
+        axes = figure.subplots()
+        for sign, colour, label in (
+            (1, NEGATIVE, "Raises the hazard"),
+            (-1, POSITIVE, "Lowers it"),
+        ):
+            own = shown[sign * shown["mean"] > 0]
+            axes.vlines(own.index + 1, 0, own.inclusion, color=colour, lw=0.9, label=label)
+        named = shown.head(MOST_NAMED)
+        named = named[named.inclusion > shown.inclusion.max() / 4].sort_index()
+        # Labels keep their order, and are pushed apart where features stand close.
+        gap = len(table) / 55 * np.arange(len(named))
+        places = np.maximum.accumulate(named.index + 1 - gap) + gap
+        for (at, row), place, text in zip(
+            named.iterrows(), places, shorten(named.feature, 16), strict=True
+        ):
+            line = {"arrowstyle": "-", "color": "#d0d3d9", "lw": 0.6, "relpos": (0.5, 0)}
+            axes.annotate(
+                text,
+                (at + 1, row.inclusion),
+                (place, 1.05),
+                rotation=90,
+                ha="center",
+                va="bottom",
+                size=8,
+                arrowprops=line,
+            )
+        axes.axhline(0.5, color=MUTED, lw=0.8, ls="--")
+        axes.set(
+            xlabel="Feature, in the order of the table",
+            ylabel="Inclusion probability",
+            ylim=(0, 1.02),
+        )
+        figure.legend(loc="outside lower right", ncols=2, frameon=False)
+    return figure
+
+
+def hazard_ratios(fit: "SurvivalFit") -> Figure:
+    """Draw the covariates' ratios, then those of the likeliest features."""
+    table = pd.concat(
+        [ratios(fit.coefficients()), ratios(likeliest(fit)).add_suffix(" (per sd)", axis=0)]
+    )
+    if table.empty:
+        raise InputError("This fit has no features and no covariates, and so no hazard ratio.")
+    return forest(fit, table, "Hazard ratio", ratios=True)
+
+
+def survival(
+    fit: "SurvivalFit", follow_up: FollowUp, risk: Values, predicted: Values, groups: int
+) -> Figure:
+    """Draw each group's mean prediction over its Kaplan-Meier curve."""
+    require_count("groups", groups, 1, 10)
+    edges = np.unique(np.quantile(risk, np.arange(1, groups) / groups))
+    group = np.searchsorted(edges, risk)
+    numbers, ends = np.unique(group), fit.interval_ends
+    colours = colormaps["viridis"](np.linspace(0.75, 0, len(numbers)))
+    with canvas(fit, 7.5, 4.4) as figure:
+        axes = figure.subplots()
+        for rank, (number, colour) in enumerate(zip(numbers, colours, strict=True), 1):
+            own = group == number
+            times, observed = kaplan_meier(follow_up.time[own], follow_up.event[own])
+            shown = np.unique(np.linspace(0, len(times) - 1, MOST_DRAWN).astype(int))
+            label = f"Risk group {rank} ({own.sum():,} patients)"
+            axes.step(times[shown], observed[shown], where="post", color=colour, label=label)
+            axes.plot(ends, predicted[own].mean(0), "o", color=colour, mfc="white", mew=1.5)
+        axes.set(
+            xlabel=shorten([fit.model.time])[0],
+            ylabel="Survival",
+            xlim=(0, 1.15 * ends[-1]),
+            ylim=(0, 1.02),
+        )
+        axes.legend(frameon=False)
+    return figure

@@ -1,0 +1,106 @@
+"""The source study's simulation: exponential times, and a few of many correlated features."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxbayes import tables
+from jaxbayes.errors import InputError, require_between, require_count
+from jaxbayes.formulas import Design
+from jaxbayes.formulas.simulation import simulate_coefficients, simulate_covariates
+from jaxbayes.model import Simulation
+from jaxbayes.models.survival.features import MOST_VALUES
+from jaxbayes.tables import Values
+
+if TYPE_CHECKING:
+    from jaxbayes.models.survival.model import DiscreteSurvival
+
+BALANCED_CUTS = 0.09, 0.32, 0.67, 1.7
+BLOCK_SIZE, CORRELATIONS = 20, (0.4, 0.75)
+ADJUST_SPREAD = 0.5
+
+
+def simulate(
+    model: "DiscreteSurvival",
+    rows: int,
+    features: Any,
+    effects: int,
+    size: float,
+    censoring_rate: float,
+    seed: int,
+) -> Simulation:
+    """Simulate a table; see `DiscreteSurvival.simulate`."""
+    require_count("seed", seed, 0)
+    require_count("effects", effects, 0)
+    require_between("size", size, -10, 10)
+    require_between("censoring_rate", censoring_rate, 0, 1e3)
+    rng = np.random.default_rng(seed)
+    names, values = _features(rng, rows, features, model)
+    rows, sds = len(values), values.std(0, ddof=1)
+    coef = np.zeros(len(names))
+    planted = rng.permutation(np.flatnonzero(sds > 0))[:effects]
+    coef[planted] = size * (-1.0) ** np.arange(len(planted))
+    risk = (values[:, planted] - values[:, planted].mean(0)) / sds[planted] @ coef[planted]
+
+    table = simulate_covariates(rng, [model.adjust_text], rows)
+    design, matrix = Design.fit(model.adjust_text, table, np.ones(rows, bool))
+    adjust = simulate_coefficients(rng, design, matrix, 0, ADJUST_SPREAD, {})
+    death, censoring = (
+        rng.exponential(np.exp(-risk - matrix @ adjust)),
+        rng.exponential(1 / censoring_rate, rows),
+    )
+    cuts = np.array(model.cuts or BALANCED_CUTS)
+    time, event = np.minimum(death, censoring), death <= censoring
+    if model.cuts is None:
+        # Patients are seen at the end of each interval, and some never return.
+        death = np.searchsorted(cuts, death) + 1
+        censoring = np.minimum(np.searchsorted(cuts, censoring) + 1, len(cuts))
+        time, event = np.minimum(death, censoring), death <= censoring
+    own = {
+        model.time: time,
+        model.event: np.where(event, model.event_value, "censored")
+        if model.event_value
+        else 1 * event,
+    }
+    first = pd.DataFrame(({model.id: np.arange(1, rows + 1)} if model.id else {}) | own)
+    truth = xr.Dataset(
+        {
+            "coef": ("feature", coef),
+            "included": ("feature", 1 * (coef != 0)),
+            "baseline": ("interval", np.log(np.diff(cuts, prepend=0))),
+            "adjust_coef": ("adjust_term", adjust[1:]),
+        },
+        {"feature": names, "interval": range(1, len(cuts) + 1), "adjust_term": design.names[1:]},
+    )
+    return Simulation(
+        pd.concat([first, table, pd.DataFrame(values, columns=names, copy=False)], axis=1), truth
+    )
+
+
+def _features(
+    rng: np.random.Generator, rows: int, given: Any, model: "DiscreteSurvival"
+) -> tuple[list[str], Values]:
+    if not isinstance(given, int | np.integer):
+        frame = tables.as_frame(
+            pd.DataFrame(given).add_prefix("x") if isinstance(given, np.ndarray) else given
+        )
+        names = [name for name in frame.columns if name not in (model.id, model.time, model.event)]
+        if np.isnan(values := tables.matrix(frame, names)).any():
+            raise InputError("The features to simulate from have missing values.")
+        return names, values
+    require_count("rows", rows, 2, MOST_VALUES // 100)
+    require_count("features", given, 0, MOST_VALUES // rows)
+    names = (
+        list(model.features)
+        if model.features is not None
+        else [f"g{at + 1}" for at in range(given)]
+    )
+    blocks = -(-len(names) // BLOCK_SIZE)
+    block = np.arange(len(names)) // BLOCK_SIZE
+    correlation = rng.uniform(*CORRELATIONS, (blocks, 1))
+    values = rng.normal(size=(len(names), rows))
+    values *= np.sqrt(1 - correlation)[block]
+    values += (np.sqrt(correlation) * rng.normal(size=(blocks, rows)))[block]
+    return names, values.T

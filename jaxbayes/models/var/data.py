@@ -1,0 +1,188 @@
+"""From a table to runs of evenly spaced entries, with the gaps in them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxbayes import dates, tables
+from jaxbayes.errors import InputError
+from jaxbayes.tables import Flags, Values
+
+if TYPE_CHECKING:
+    from jaxbayes.models.var.model import HierarchicalVAR
+
+type Positions = NDArray[np.intp]
+
+# A diary with more absent times than this for each entry has the wrong unit of time.
+MOST_ABSENT = 20
+
+
+@dataclass(frozen=True)
+class Entries:
+    """One row for each time of each run, in order. Every array runs over those rows.
+
+    Attributes:
+        person: The row's position among `subjects`.
+        run: Numbers the runs, rising from each to the next.
+        day: The number in the first column of `within`, or NaN.
+        values: Row × series, with NaN for gaps.
+        source: The table's row, or -1 for an absent time.
+    """
+
+    subjects: list[Any]
+    person: Positions
+    run: Positions
+    time: Values
+    day: Values
+    values: Values
+    source: Positions
+
+    @cached_property
+    def observed(self) -> Flags:
+        """Flag the rows that hold any value."""
+        return np.asarray(np.isfinite(self.values).any(1))
+
+    @cached_property
+    def place(self) -> Positions:
+        """Count the rows before each in its run."""
+        return np.arange(len(self.run)) - np.searchsorted(self.run, self.run)
+
+    def take(self, rows: Any) -> Self:
+        """Keep some rows, and all the subjects' labels."""
+        names = "person", "run", "time", "day", "values", "source"
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def spanned(self) -> Flags:
+        """Flag the rows of each run from its first observed one to its last."""
+        seen = pd.Series(self.observed)
+        before, after = (each.groupby(self.run[each.index]).cummax() for each in (seen, seen[::-1]))
+        return np.asarray(before & after.sort_index())
+
+    def with_present_people(self) -> Self:
+        """Drop the labels of people who have no row."""
+        present, person = np.unique(self.person, return_inverse=True)
+        return replace(self, subjects=[self.subjects[at] for at in present], person=person)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A table's entries, the time between neighbours, and what was done to get them."""
+
+    entries: Entries
+    step: int
+    notes: list[str]
+    cautions: list[str]
+
+
+def default_series(table: pd.DataFrame, taken: Sequence[str]) -> list[str]:
+    """Take every other column of numbers."""
+    return [
+        str(name)
+        for name, cells in table.drop(columns=list(taken), errors="ignore").items()
+        if cells.dtype.kind in "biuf" or tables.mostly_numbers(cells)
+    ]
+
+
+def read_entries(
+    model: "HierarchicalVAR", table: pd.DataFrame, step: int | None = None, beyond: int = 0
+) -> Reading:
+    """Read a table. Each run reaches `beyond` rows past its last observed one.
+
+    `step` is the time between neighbouring entries; by default, the largest that fits them all.
+    """
+    gaps = tables.gaps(table, [model.subject, model.time, *model.within])
+    placed = tables.complete_rows(gaps)
+    values = tables.matrix(table, model.series or ())
+    person, subjects = tables.identities(table[model.subject])
+    time = _times(table[model.time])
+    keys = [_run_key(table[name], person, time) for name in model.within]
+    rows = np.flatnonzero(placed)
+    rows = rows[np.lexsort([each[rows] for each in (time, *keys[::-1], person)])]
+    run = np.append(0, np.any([np.diff(each[rows]) != 0 for each in (person, *keys)], 0).cumsum())
+    apart = np.where(np.diff(run) > 0, -1, np.diff(time[rows])).astype(np.int64)
+
+    notes, firsts = [], np.append(True, apart != 0)
+    if not firsts.all():
+        if not model.average_repeats:
+            repeated = np.isin(np.arange(len(table)), rows[~firsts | np.append(~firsts[1:], False)])
+            raise InputError(
+                f"A person has the same {model.time!r} more than once ({tables.rows_named(repeated)}). "
+                f"If times start again each day, name that column in `within`. To average repeated "
+                f"entries, pass average_repeats=True."
+            )
+        values = values.copy()
+        values[rows[firsts]] = pd.DataFrame(values[rows]).groupby(firsts.cumsum()).mean()
+        notes.append(
+            f"{(~firsts).sum():,} repeated entries were averaged with the first at their time."
+        )
+        rows, run = rows[firsts], run[firsts]
+    step = step or int(np.gcd.reduce(apart[apart > 0])) or 1
+    if (apart[apart > 0] % step).any():
+        raise InputError(
+            f"The fit's entries were {step} apart in {model.time!r}, and these are not."
+        )
+    notes += [f"Entries are {step} apart in {model.time!r}, and that is one lag."] * (step > 1)
+
+    days = (
+        keys[0]
+        if len(keys) == 1 and _is_measured(table[model.within[0]])
+        else np.full(len(table), np.nan)
+    )
+    given = Entries(subjects, person[rows], run, time[rows], days[rows], values[rows], rows)
+    if not given.observed.any():
+        raise InputError("No row holds a value of any series.")
+    entries = _on_grid(given, step, beyond, model.time).with_present_people()
+    if absent := len(subjects) - len(entries.subjects):
+        notes.append(f"{absent:,} people have no entry, and are left out.")
+    return Reading(entries, step, notes, tables.left_out(gaps, placed))
+
+
+def _times(cells: pd.Series) -> Values:
+    if cells.dtype.kind in "iuf":
+        return tables.whole_numbers(
+            tables.numbers(cells), str(cells.name), "whole numbers or dates"
+        )
+    return np.floor(dates.days(cells))
+
+
+def _is_measured(cells: pd.Series) -> bool:
+    return cells.dtype.kind in "iufM" or dates.are_iso(cells)
+
+
+def _run_key(cells: pd.Series, person: Positions, time: Values) -> Values:
+    """Order runs by numbers or dates; those with names, by when they start and then by name."""
+    if _is_measured(cells):
+        return dates.days(cells)
+    codes, names = tables.identities(cells)
+    start = pd.Series(time).groupby([person, codes]).transform("min").rank(method="dense")
+    return np.asarray(start * len(names) + np.argsort(np.argsort(names))[codes])
+
+
+def _on_grid(given: Entries, step: int, beyond: int, name: str) -> Entries:
+    """Lay each run out from its first observed time to its last, and `beyond`."""
+    seen = given.take(given.observed)
+    runs, starts = np.unique(seen.run, return_index=True)
+    first, last = seen.time[starts], np.maximum.reduceat(seen.time, starts)
+    if (total := ((last - first) // step + 1).sum()) > MOST_ABSENT * len(seen.run) + 1000:
+        raise InputError(
+            f"{name!r} spans {total:,.0f} steps and only {len(seen.run):,} hold entries. Number the "
+            f"occasions 1, 2, 3 and so on, or mark separate bursts with `within`."
+        )
+    lengths = ((last - first) // step + 1 + beyond).astype(np.intp)
+    offsets = lengths.cumsum() - lengths
+    run = np.repeat(np.arange(len(runs)), lengths)
+    own = np.searchsorted(runs, given.run).clip(max=len(runs) - 1)
+    place = ((given.time - first[own]) // step).astype(np.intp)
+    inside = (runs[own] == given.run) & (place >= 0) & (place < lengths[own])
+    values, source = np.full((len(run), given.values.shape[1]), np.nan), np.full(len(run), -1)
+    cells = (offsets[own] + place)[inside]
+    values[cells], source[cells] = given.values[inside], given.source[inside]
+    time = first[run] + step * (np.arange(len(run)) - offsets[run])
+    return Entries(
+        given.subjects, seen.person[starts][run], run, time, seen.day[starts][run], values, source
+    )

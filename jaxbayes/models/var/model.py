@@ -1,0 +1,380 @@
+"""The hierarchical vector autoregression."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxbayes import tables
+from jaxbayes.errors import (
+    InputError,
+    column_names,
+    number_pair,
+    require_between,
+    require_count,
+    require_known,
+)
+from jaxbayes.formulas import Design, Predictors, covariate_text
+from jaxbayes.formulas.priors import find_coordinates
+from jaxbayes.model import Model, Problem, Simulation
+from jaxbayes.models.var import assessment, data, packing, simulation
+from jaxbayes.models.var.fit import VarFit
+from jaxbayes.models.var.scaling import Scaling, check_series, find_scaling
+from jaxbayes.run.runner import Job
+from jaxbayes.run.settings import DEFAULTS, Settings
+from jaxbayes.variables import Variable
+from jaxbayes_kernels import Kernel
+from jaxbayes_kernels.var import Priors, var_kernel
+
+MOST_EFFECTS = 2500
+MOST_PERSON_VALUES = 10**8
+# The people's draws are kept to this many values, within a range of draws.
+KEPT_VALUES, KEPT_DRAWS = 2**26, (400, 2000)
+EFFECT = "lag", "to", "from"
+PAIR = "series", "other_series"
+KEPT_DIMS = {
+    "subject_coef": ("subject", *EFFECT),
+    "subject_mean": ("subject", "series"),
+    "kept_noise_cov": PAIR,
+    "kept_initial_cov": PAIR,
+    "kept_covariate_coef": ("series", "term"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class HierarchicalVAR(Model[VarFit]):
+    """Each person's own sparse VAR, about that of the population.
+
+    Attributes:
+        series: The columns of the diary. By default, every other numeric one.
+        subject, time: Whose entry a row is, and when: whole numbers or dates.
+        within: One or more columns, such as the day, whose changes start a new run.
+        covariates: A formula such as "~ weekend".
+        standardize: True scales each series by its pooled mean and sd, "subject" by each
+            person's, and False not at all.
+        subject_means: Whether each person has means of their own, estimated in the model.
+        log: True, or the series to take logs of, after adding `log_offset`.
+        detrend: Whether to take a straight line out of each person's series.
+        average_repeats: Whether to average entries with the same time, which are otherwise refused.
+        lasso_prior, ridge_prior: The shape and rate of the gamma priors on λ₁² and λ₂.
+        spread_prior: The degrees of freedom and scale of the half-t prior on `coef_sd`.
+        noise_prior: For the noise's Wishart precision: the degrees of freedom beyond the number
+            of series, and the scale.
+        covariance_prior: The same for the inverse Wisharts of the means and of first entries.
+        location_sd: The prior sd of the population's means and of the covariates' effects.
+    """
+
+    samplers: ClassVar = "tuned", "nuts"
+    fit_type: ClassVar = VarFit
+
+    series: Sequence[str] | None = None
+    subject: str = "subject"
+    time: str = "time"
+    within: str | Sequence[str] = ()
+    lags: int = 1
+    covariates: str | None = None
+    standardize: bool | str = True
+    subject_means: bool = True
+    log: bool | Sequence[str] = False
+    log_offset: float = 0.0
+    detrend: bool = False
+    average_repeats: bool = False
+    lasso_prior: Sequence[float] = (0.0005, 0.0005)
+    ridge_prior: Sequence[float] = (0.005, 0.005)
+    spread_prior: Sequence[float] = (1.0, 0.1)
+    noise_prior: Sequence[float] = (1.0, 1.0)
+    covariance_prior: Sequence[float] = (2.0, 1.0)
+    location_sd: float = 2.5
+
+    def __post_init__(self) -> None:
+        require_count("lags", self.lags, 1, 100)
+        self._require_flags("subject_means", "detrend", "average_repeats")
+        if not isinstance(self.standardize, bool) and self.standardize != "subject":
+            raise InputError(
+                f'standardize must be true, false or "subject", not {self.standardize!r}.'
+            )
+        require_between("log_offset", self.log_offset, -1e12, 1e12)
+        require_between("location_sd", self.location_sd, 1e-6, 1e12)
+        for name in ("lasso", "ridge", "spread", "noise", "covariance"):
+            meaning = "a shape and a rate" if name in ("lasso", "ridge") else "df and a scale"
+            given = getattr(self, field := f"{name}_prior")
+            self._set(
+                **{
+                    field: number_pair(
+                        field, given, meaning, -1 if name in ("noise", "covariance") else 0
+                    )
+                }
+            )
+        self._set(
+            lags=int(self.lags),
+            series=None if self.series is None else column_names("series", self.series),
+            within=column_names("within", self.within),
+            log=self.log if isinstance(self.log, bool) else column_names("log", self.log),
+        )
+        column_names("The model", [self.subject, self.time, *self.within, *(self.series or ())])
+        column_names("The model", [*self._covariate_columns(), *(self.series or ())])
+        if self.series is not None:
+            if not 0 < len(self.series) ** 2 * self.lags <= MOST_EFFECTS:
+                raise InputError(
+                    f"There are {len(self.series):,} series, and series² × lags must be from 1 to "
+                    f"{MOST_EFFECTS:,}. List those to model in `series`."
+                )
+            for name in () if isinstance(self.log, bool) else self.log:
+                require_known(name, self.series, "series")
+
+    @property
+    def numpyro_model(self) -> Callable[[Any], None]:
+        """The model as a NumPyro function of `numpyro_data(table)`."""
+        from jaxbayes_kernels.var.numpyro_model import var_model
+
+        return var_model(self.lags, self.subject_means)
+
+    @property
+    def numpyro_start(self) -> Callable[[Any, Any], dict[str, Any]]:
+        """A function of a key and the data that gives each site a starting value."""
+        from jaxbayes_kernels.var.numpyro_model import var_start
+
+        return var_start(self.lags, self.subject_means)
+
+    def numpyro_data(self, table: tables.TableLike) -> Any:
+        """Check a table and turn it into the argument of `numpyro_model`."""
+        return self.prepare(self.read(table)).job.data
+
+    @property
+    def covariate_text(self) -> str:
+        """The right-hand side of `covariates`."""
+        return covariate_text("covariates", self.covariates or "1")
+
+    @property
+    def logged(self) -> tables.Flags:
+        """Flag the series whose logs are modelled."""
+        series = self.series or ()
+        return (
+            np.full(len(series), self.log)
+            if isinstance(self.log, bool)
+            else np.isin(series, self.log)
+        )
+
+    @property
+    def kernel_priors(self) -> Priors:
+        """The priors, with whole degrees of freedom."""
+        beyond = np.array([len(self.series or ()), 0])
+        pairs = self.lasso_prior, self.ridge_prior, self.spread_prior
+        wisharts = beyond + self.noise_prior, beyond + self.covariance_prior
+        return Priors._make(np.array(each, float) for each in (*pairs, *wisharts, self.location_sd))
+
+    def used_columns(self) -> list[str]:
+        own = [self.subject, self.time, *self.within]
+        return list(dict.fromkeys([*own, *self._covariate_columns(), *(self.series or ())]))
+
+    def with_series(self, table: pd.DataFrame) -> "HierarchicalVAR":
+        """Fill in the series from a table, if they were left to it."""
+        return (
+            self
+            if self.series
+            else replace(self, series=data.default_series(table, self.used_columns()))
+        )
+
+    def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
+        model = self.with_series(table)
+        reading = data.read_entries(model, table)
+        whole, names = reading.entries, list(model.series or ())
+        people, effects = len(whole.subjects), len(names) ** 2 * self.lags
+        if people * effects * self.lags > MOST_PERSON_VALUES:
+            raise InputError(
+                f"People × series² × lags² is over the limit of {MOST_PERSON_VALUES:,}."
+            )
+        cautions = reading.cautions + check_series(model, whole)
+        design, matrix, aliased = self._design(table, whole)
+        centre, scale = matrix.mean(0), matrix.std(0)
+        entries, covariates = packing.split_runs(
+            whole, (packing.covariate_rows(design, table, whole) - centre) / scale
+        )
+        if not (entries.observed & (entries.place >= self.lags)).any():
+            raise InputError(
+                f"No run is longer than lags={self.lags}, so there is nothing to learn lagged effects "
+                f"from. Check `time` and `within`."
+            )
+        scaling = find_scaling(model, entries)
+        arrays = packing.pack(
+            entries,
+            scaling.forward(entries),
+            covariates,
+            self.lags,
+            self.subject_means,
+            model.kernel_priors,
+        ).data
+        missing = np.isnan(entries.values)
+        if not missing.any():
+            arrays = arrays._replace(diary=None)
+
+        runs, whole_runs = (entries.place == 0).sum(), (whole.place == 0).sum()
+        notes = [
+            f"{entries.observed.sum():,} entries of {people:,} people in {runs:,} runs were analysed, "
+            f"on the series {', '.join(names)}.",
+            *[
+                f"{missing.mean():.1%} of the values within runs are missing, and were drawn in the model."
+            ]
+            * bool(missing.any()),
+            *[f"{runs - whole_runs:,} of the runs start where a covariate is unknown."]
+            * bool(runs > whole_runs),
+        ]
+        coords = {
+            "lag": range(1, self.lags + 1),
+            **dict.fromkeys(("to", "from", *PAIR), names),
+            "term": design.names[1:],
+        }
+        variables = self._variables(
+            bool(len(centre)), int(np.clip(KEPT_VALUES // (people * effects), *KEPT_DRAWS))
+        )
+
+        def per_unit(draws: dict[str, Any]) -> dict[str, Any]:
+            return {
+                name: each / scale if name.endswith("covariate_coef") else each
+                for name, each in draws.items()
+            }
+
+        return Problem(
+            model=model,
+            job=Job(
+                self._sampler(bool(missing.any()), variables, settings), arrays, variables, coords
+            ),
+            fingerprint=model.fingerprint(table),
+            notes=notes + reading.notes,
+            cautions=cautions + aliased,
+            facts={
+                "design": design.fields(),
+                "covariate_means": centre.tolist(),
+                "step": reading.step,
+                "scaling": {"pooled": scaling.pooled.tolist(), "axis": scaling.axis},
+            },
+            to_user_units=per_unit,
+            to_groups=lambda thinned: _groups(entries, scaling, coords, per_unit(thinned)),
+        )
+
+    def backtest(
+        self,
+        table: tables.TableLike,
+        holdout: int = 5,
+        rivals: Mapping[str, assessment.Rival] | None = None,
+        **settings: Any,
+    ) -> pd.DataFrame:
+        """Fit without each person's last `holdout` entries, forecast those, and score the forecasts.
+
+        The result has MSE, 95% coverage and interval width by series and horizon, and "all" of
+        each. Beside it stands the MSE of a least-squares VAR for each person, and of `rivals`: each
+        a function from one person's sources and targets to (1, sources) × targets coefficients.
+        """
+        frame = self.read(table)
+        return assessment.backtest(self.with_series(frame), frame, holdout, rivals or {}, settings)
+
+    def choose_lags(
+        self,
+        table: tables.TableLike,
+        lags: Iterable[int] = (1, 2, 3),
+        holdout: int = 5,
+        **settings: Any,
+    ) -> pd.DataFrame:
+        """Compare orders by AIC and by forecasts of held-out entries, each on the same entries."""
+        frame = self.read(table)
+        models = {order: replace(self.with_series(frame), lags=order) for order in lags}
+        return assessment.choose_lags(models, frame, holdout, settings)
+
+    def simulate(
+        self,
+        people: int = 25,
+        length: int | Sequence[int] = 26,
+        series: int = 3,
+        *,
+        coef: Any = None,
+        coef_sd: float | None = None,
+        missing: float = 0.0,
+        runs: int = 1,
+        seed: int = 0,
+    ) -> Simulation:
+        """Simulate stationary diaries of `runs` runs, of one `length` or of one for each person.
+
+        `coef` is lag × to × from; by default 0.3 on the first diagonal, and a few cross effects.
+        A share `missing` of the entries is empty. The truth is on the table's own scale.
+        """
+        return simulation.simulate(self, people, length, series, coef, coef_sd, missing, runs, seed)
+
+    def _covariate_columns(self) -> list[str]:
+        return list(Predictors.parse(self.covariate_text).columns.values())
+
+    def _design(
+        self, table: pd.DataFrame, entries: data.Entries
+    ) -> tuple[Design, tables.Values, list[str]]:
+        """Learn the covariates' design from the entries, and give its slopes' columns there."""
+        used = np.isin(np.arange(len(table)), entries.source[entries.observed])
+        known = tables.complete_rows(
+            tables.gaps(table, [self.subject, *self._covariate_columns()]), used
+        )
+        design, matrix = Design.fit(self.covariate_text, table, known)
+        return (
+            design,
+            matrix[:, 1:],
+            find_coordinates(design, matrix, np.ones(len(matrix)), None, {}).cautions,
+        )
+
+    def _variables(self, has_covariates: bool, kept_draws: int) -> dict[str, Variable]:
+        covariance, kept = (
+            Variable(PAIR, "covariance"),
+            Variable(headline=False, most_draws=kept_draws),
+        )
+        variables = {"coef": Variable(EFFECT), "coef_sd": Variable(EFFECT), "noise_cov": covariance}
+        variables |= {"subject_coef": kept, "kept_noise_cov": kept}
+        if self.subject_means:
+            variables |= {
+                "mean": Variable(("series",)),
+                "mean_cov": covariance,
+                "initial_cov": covariance,
+            }
+            variables |= {"subject_mean": kept, "kept_initial_cov": kept}
+        if has_covariates:
+            variables |= {
+                "covariate_coef": Variable(("series", "term")),
+                "kept_covariate_coef": kept,
+            }
+        return variables
+
+    def _sampler(
+        self, has_gaps: bool, variables: dict[str, Variable], settings: Settings
+    ) -> Kernel:
+        if settings.sampler != "nuts":
+            return var_kernel(self.lags, self.subject_means, has_gaps)
+        from jaxbayes_kernels.numpyro_samplers import Sites, numpyro_kernel
+
+        sites = Sites(tuple(variables))
+        return numpyro_kernel(
+            self.numpyro_model, sites, warmup=settings.warmup, start=self.numpyro_start
+        )
+
+
+def _groups(
+    entries: data.Entries, scaling: Scaling, coords: Mapping[str, Any], thinned: dict[str, Any]
+) -> dict[str, xr.Dataset]:
+    labels = {dim: list(values) for dim, values in coords.items()} | {"subject": entries.subjects}
+    draws = {
+        name.removeprefix("kept_"): (("chain", "draw", *KEPT_DIMS[name]), each.copy())
+        for name, each in thinned.items()
+    }
+    people = {
+        "entries": ("subject", np.bincount(entries.person, entries.observed).astype(int)),
+        "scaling": (("part", "subject", "series"), scaling.people),
+    }
+    return {
+        "subject_posterior": xr.Dataset(
+            draws, {dim: values for dim, values in labels.items() if values}
+        ),
+        "subjects": xr.Dataset(
+            people,
+            {
+                "part": ["centre", "slope", "scale"],
+                **{dim: labels[dim] for dim in ("subject", "series")},
+            },
+        ),
+    }

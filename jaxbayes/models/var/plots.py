@@ -1,0 +1,117 @@
+"""Plots of a fitted VAR."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Circle, FancyArrowPatch
+from matplotlib.ticker import MaxNLocator
+
+from jaxbayes import tables
+from jaxbayes.models.var.effects import side_by_side
+from jaxbayes.models.var.prediction import History
+from jaxbayes.report.plotting import MUTED, NEGATIVE, POSITIVE, canvas, heat_map, shorten
+
+if TYPE_CHECKING:
+    from jaxbayes.models.var.fit import VarFit
+
+# One person's links are seldom certain, so those at least this large are drawn too, dashed.
+LARGE = 0.1
+MOST_PANELS, MOST_PAST = 12, 30
+BANDS = {0.95: 0.15, 0.8: 0.2, 0.5: 0.25}
+
+
+def network(fit: "VarFit", links: pd.DataFrame, directed: bool) -> Figure:
+    """Draw the series on a circle, so that the networks can be compared."""
+    count = len(fit.series)
+    angles = np.pi / 2 - 2 * np.pi * np.arange(count) / count
+    points = dict(zip(fit.series, np.column_stack([np.cos(angles), np.sin(angles)]), strict=True))
+    clear = (links.hdi_low > 0) | (links.hdi_high < 0)
+    shown = links.assign(clear=clear)[clear | ("subject" in links) & (links["mean"].abs() >= LARGE)]
+    side, loop = float(np.clip(4 + count / 5, 4.5, 9)), min(0.11, 1.3 / count)
+    with canvas(fit, side + 1.2, side) as figure:
+        axes = figure.subplots()
+        for link in shown.to_dict("records"):
+            start, end, lag = points[link["from"]], points[link["to"]], link.get("lag", 1)
+            style = {
+                "color": POSITIVE if link["mean"] > 0 else NEGATIVE,
+                "lw": 0.5 + 9 * min(abs(link["mean"]), 0.8),
+                "ls": "-" if link["clear"] else "--",
+                "alpha": 0.75 / lag**0.5,
+            }
+            if link["from"] == link["to"]:
+                radius = loop * (1 + (lag - 1) / 3)
+                axes.add_patch(Circle(start * (1 + radius), radius, fill=False, **style))
+            else:
+                head = f"-|>,head_length={4 + style['lw']},head_width={2 + style['lw'] / 2}"
+                bend = f"arc3,rad={0.12 * lag * directed}"
+                arrow = FancyArrowPatch(
+                    start,
+                    end,
+                    arrowstyle=head if directed else "-",
+                    connectionstyle=bend,
+                    shrinkA=8,
+                    shrinkB=8 + style["lw"],
+                    joinstyle="miter",
+                    **style,
+                )
+                axes.add_patch(arrow)
+        reach = 1.06 + 2 * loop * directed * (1 + (fit.model.lags - 1) / 3)
+        for (x, y), text in zip(points.values(), shorten(fit.series, 20), strict=True):
+            axes.plot(x, y, "o", color="#e4e6ea", mec=MUTED, ms=13)
+            axes.text(
+                reach * x,
+                reach * y + 0.04 * y,
+                text,
+                va="center",
+                ha="center" if abs(x) < 0.1 else "left" if x > 0 else "right",
+            )
+        axes.set(xlim=(-reach - 0.5, reach + 0.5), ylim=(-reach - 0.1, reach + 0.1), aspect=1)
+        axes.set_axis_off()
+        key = [Line2D([], [], color=colour, lw=3) for colour in (POSITIVE, NEGATIVE)]
+        figure.legend(
+            key, ["Positive", "Negative"], loc="outside lower center", ncols=2, frameon=False
+        )
+    return figure
+
+
+def matrix(fit: "VarFit", variable: str, label: str) -> Figure:
+    """Draw the posterior means of lag × to × from, with the lags side by side."""
+    names = shorten(fit.series, 20)
+    columns = [f"{name}, {lag} before" for lag in fit.coords["lag"] for name in names]
+    return heat_map(fit, side_by_side(fit.draws(variable).mean(0)), names, columns, label)
+
+
+def forecast(fit: "VarFit", table: pd.DataFrame, subject: Any, steps: int) -> Figure:
+    """Draw the end of one person's last run, and its forecast."""
+    person, labels = tables.identities(tables.column(table, fit.model.subject))
+    filled = table[fit.series].notna().any(axis=1) & (person >= 0)
+    at = (
+        np.bincount(person[filled]).argmax()
+        if subject is None
+        else tables.locate(subject, labels, "subject")
+    )
+    history = History(fit, table[person == at], steps)
+    entries = history.entries
+    origin = len(entries.run) - 1 - steps
+    past = entries.values[origin - min(entries.place[origin], MOST_PAST) : origin + 1]
+    bands = history.forecast(np.array([origin]), steps, list(BANDS))[:, 0]
+    names, ahead = shorten(fit.series[:MOST_PANELS]), np.arange(1, steps + 1)
+    columns = min(3, len(names))
+    with canvas(fit, 9, 0.6 + 2.1 * -(-len(names) // columns)) as figure:
+        for number, name in enumerate(names):
+            axes = figure.add_subplot(-(-len(names) // columns), columns, number + 1)
+            axes.plot(
+                np.arange(1 - len(past), 1), past[:, number], "o-", color="#1d2129", ms=3, lw=0.8
+            )
+            for shade, low, high in zip(BANDS.values(), bands[3::2], bands[4::2], strict=True):
+                axes.fill_between(
+                    ahead, low[:, number], high[:, number], color=POSITIVE, alpha=shade, lw=0
+                )
+            axes.plot(ahead, bands[2, :, number], ".-", color=POSITIVE)
+            axes.set_title(name, loc="left", size=9)
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        figure.supxlabel(f"Steps from the last entry of {shorten([labels[at]])[0]}", size=9)
+    return figure

@@ -1,0 +1,138 @@
+"""The map from each series' own scale to the modelled one, and back."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbayes import tables
+from jaxbayes.errors import InputError, listing
+from jaxbayes.models.var.data import Entries
+from jaxbayes.tables import Values
+
+if TYPE_CHECKING:
+    from jaxbayes.models.var.model import HierarchicalVAR
+
+# What the default priors allow of a series that is not standardised.
+USUAL_SDS, USUAL_MEAN = (0.1, 10), 5
+COLLINEAR = 1e-6
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A modelled value is (value or its log - centre - slope × axis) / scale.
+
+    Attributes:
+        people: 3 × person × series: the centres, slopes and scales.
+        pooled: 2 × series: the centre and scale of everyone together.
+        axis: The field of `Entries` along which trends run.
+    """
+
+    model: "HierarchicalVAR"
+    people: Values
+    pooled: Values
+    axis: str
+
+    def forward(self, entries: Entries) -> Values:
+        """Put entries on the modelled scale."""
+        base, scale = self._line(entries)
+        return (_logged(self.model, entries) - base) / scale
+
+    def back(self, values: Values, entries: Entries) -> Values:
+        """Put anything × row × series on the original scale."""
+        base, scale = self._line(entries)
+        original, logged = values * scale + base, self.model.logged
+        with np.errstate(over="ignore"):
+            original[..., logged] = np.exp(original[..., logged]) - self.model.log_offset
+        return original
+
+    def _line(self, entries: Entries) -> tuple[Values, Values]:
+        centre, slope, scale = self.people[:, entries.person]
+        return centre + slope * getattr(entries, self.axis)[:, None], scale
+
+
+def find_scaling(
+    model: "HierarchicalVAR", entries: Entries, fitted: dict[str, Any] | None = None
+) -> Scaling:
+    """Learn each person's map. `fitted` holds the pooled figures and the axis of an earlier fit."""
+    values = pd.DataFrame(_logged(model, entries))
+    axis = fitted["axis"] if fitted else _trend_axis(model, entries)
+    position = (values * 0).add(getattr(entries, axis), axis=0)
+
+    def each_person(cells: pd.DataFrame, figure: str) -> Values:
+        return (
+            cells.groupby(entries.person)
+            .agg(figure)
+            .reindex(range(len(entries.subjects)))
+            .to_numpy()
+        )
+
+    middle = np.nan_to_num(each_person(position, "mean"))
+    position -= middle[entries.person]
+    slope = np.zeros_like(middle)
+    if model.detrend:
+        spread = each_person(position**2, "sum")
+        slope = each_person(position * values, "sum") / np.where(spread > 0, spread, np.inf)
+        values -= slope[entries.person] * position
+    pooled = np.array(fitted["pooled"] if fitted else [values.mean(), values.std()])
+    centre, scale = (
+        np.broadcast_to(each, slope.shape) for each in (pooled if model.standardize else (0, 1))
+    )
+    if model.standardize == "subject":
+        own_centre, own_scale = each_person(values, "mean"), each_person(values, "std")
+        centre = np.where(np.isnan(own_centre), centre, own_centre)
+        # An item that never varies in someone stays at zero under any scale.
+        scale = np.where(own_scale > 1e-9 * scale, own_scale, scale)
+    return Scaling(model, np.array([centre - slope * middle, slope, scale]), pooled, axis)
+
+
+def check_series(model: "HierarchicalVAR", entries: Entries) -> list[str]:
+    """Refuse series that say nothing of change; warn of those that the priors do not suit."""
+    names, values = np.array(model.series, object), pd.DataFrame(_logged(model, entries))
+    by_person = values.groupby(entries.person)
+    if (flat := ~(by_person.max() > by_person.min()).any().to_numpy()).any():
+        raise InputError(
+            f"The series {listing(names[flat])} is empty, or never changes within a person. Leave it "
+            f"out of `series`."
+        )
+    complete = values.dropna()
+    telling = len(complete) >= 3 * len(names) and (complete.std() > 0).all()
+    spectrum, vectors = np.linalg.eigh(complete.corr() if telling else np.eye(len(names)))
+    if spectrum[0] < COLLINEAR:
+        raise InputError(
+            f"The series {listing(names[abs(vectors[:, 0]) > 0.01], 12)} are exact combinations of "
+            f"each other, as a total is of its items. Leave one out."
+        )
+    odd = ~values.std().between(*USUAL_SDS) | (values.mean().abs() > USUAL_MEAN)
+    return [
+        f"The priors assume means near 0 and sds near 1, which {listing(names[odd])} do not have. "
+        f"Use standardize=True, or set the priors."
+    ] * bool(odd.any() and not model.standardize)
+
+
+def _logged(model: "HierarchicalVAR", entries: Entries) -> Values:
+    values, logged = entries.values.copy(), model.logged
+    values[:, logged] += model.log_offset
+    if (bad := (values <= 0) & logged).any():
+        rows = np.isin(np.arange(entries.source.max() + 1), entries.source[bad.any(1)])
+        raise InputError(
+            f"{listing(np.array(model.series, object)[bad.any(0)])} has values without a log "
+            f"({tables.rows_named(rows)}). For counts, pass log_offset=1."
+        )
+    values[:, logged] = np.log(values[:, logged])
+    return values
+
+
+def _trend_axis(model: "HierarchicalVAR", entries: Entries) -> str:
+    if (
+        not model.detrend
+        or not pd.MultiIndex.from_arrays([entries.person, entries.time]).has_duplicates
+    ):
+        return "time"
+    if np.isnan(entries.day).any():
+        raise InputError(
+            "detrend needs times that run through a person's whole diary, or a single `within` "
+            "column of day numbers or dates."
+        )
+    return "day"

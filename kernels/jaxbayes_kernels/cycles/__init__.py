@@ -1,0 +1,1 @@
+"""Menstrual cycles with skipped logging: SkipTrack and its Poisson forerunner."""

@@ -1,0 +1,90 @@
+"""Poisson SkipTrack's hyperparameters, by maximum marginal likelihood."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import lax
+from jax.scipy.special import logsumexp
+from jaxtyping import Array, Float
+
+from jaxbayes_kernels.cycles.poisson import Hyperparameters, log_weight, normaliser
+
+START = Hyperparameters(180.0, 6.0, 2.0, 20.0)
+# Where people are alike, the maximum lies at infinite concentration. Within this factor of the
+# start, in logs, the likelihood is as good as there.
+REACH = 6.0
+RATE_NODES = np.linspace(-7, 7, 57)
+PROPENSITY_NODES = 16
+MOST_STEPS = 100
+# The gain in log-likelihood below which a step ends the search.
+TOLERANCE = 1e-4
+
+
+def log_marginal(
+    hyperparameters: Hyperparameters,
+    lengths: Float[Array, " length"],
+    frequencies: Float[Array, "person length"],
+    counts: int,
+) -> Float[Array, " person"]:
+    """Integrate out each person's rate and propensity, given how often they logged each length.
+
+    The nodes follow the priors, so that they serve however narrow those become. The result lacks
+    a term that depends on the lengths alone.
+    """
+    kappa, g, a, b = hyperparameters
+    offset = RATE_NODES / jnp.sqrt(kappa)
+    rate_weights = jax.nn.log_softmax(kappa * (offset - jnp.expm1(offset)))
+    propensity, propensity_weights = beta_quadrature(a, b)
+    weigh = log_weight(
+        lengths[:, None, None], jnp.log(kappa / g) + offset[:, None], jnp.log(propensity)
+    )
+    table = logsumexp(weigh(np.arange(counts)[:, None, None, None]), 0)
+    table -= jnp.log(normaliser(propensity, counts))
+    weights = rate_weights[:, None] + propensity_weights
+    return logsumexp(frequencies @ table.reshape(len(lengths), -1) + weights.ravel(), 1)
+
+
+def beta_quadrature(a: Array, b: Array) -> tuple[Array, Array]:
+    """Give the nodes and log weights of the Gauss rule for Beta(a, b), by Golub and Welsch."""
+    order = np.arange(1, PROPENSITY_NODES)
+    total = 2 * order + a + b
+    # The terms of the distribution's continued fraction, from which its Jacobi matrix follows.
+    odd = jnp.append(a / (a + b), (order + a) * (order + a + b - 1) / (total * (total - 1)))
+    even = order * (order + b - 1) / ((total - 1) * (total - 2))
+    beside = jnp.sqrt(odd[:-1] * even)
+    matrix = jnp.diag(odd + jnp.append(0, even)) + jnp.diag(beside, 1) + jnp.diag(beside, -1)
+    nodes, vectors = jnp.linalg.eigh(matrix)
+    return jnp.clip(nodes, 1e-30, 1), jnp.log(vectors[0] ** 2 + 1e-300)
+
+
+def maximise(lengths: Array, frequencies: Array, counts: int) -> Hyperparameters:
+    """Climb from `START` by L-BFGS, in the priors' means and concentrations. It needs float64."""
+
+    def decode(free: Array) -> Hyperparameters:
+        kappa, mean, a, b = jnp.exp(REACH * jnp.tanh(free / REACH))
+        return Hyperparameters(
+            START.kappa * kappa, START.g * kappa / mean**0.1, START.a * a, START.b * b
+        )
+
+    def loss(free: Array) -> Array:
+        return -log_marginal(decode(free), lengths, frequencies, counts).mean()
+
+    solver = optax.lbfgs()
+
+    def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        free, state, _, steps = carry
+        value, gradient = optax.value_and_grad_from_state(loss)(free, state=state)
+        updates, state = solver.update(
+            gradient, state, free, value=value, grad=gradient, value_fn=loss
+        )
+        gain = (value - optax.tree.get(state, "value")) * len(frequencies)
+        return optax.apply_updates(free, updates), state, gain, steps + 1
+
+    def unsettled(carry: tuple[Any, ...]) -> Array:
+        return jnp.asarray((carry[2] > TOLERANCE) & (carry[3] < MOST_STEPS))
+
+    origin = jnp.zeros(4)
+    return decode(lax.while_loop(unsettled, step, (origin, solver.init(origin), jnp.inf, 0))[0])

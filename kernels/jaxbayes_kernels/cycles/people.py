@@ -1,0 +1,83 @@
+"""What follows for each person from draws of the population, and for each cycle from those."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.special import erfc
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxbayes_kernels.cycles import poisson, skiptrack
+from jaxbayes_kernels.cycles.poisson import PoissonData
+from jaxbayes_kernels.cycles.skiptrack import Population, SkipTrackData, SkipTrackState
+from jaxbayes_kernels.draws import open_uniform, standard_normal
+from jaxbayes_kernels.following import follow
+
+type PeopleDraws = Float[Array, "draw slab 2 person"]
+
+
+def mean_probabilities(
+    conditional: Callable[..., Array], used: Array, people: Array, shared: Any, *slab: Any
+) -> Float[Array, "count cycle"]:
+    """Average one slab's conditional probabilities of the counts over the first `used` draws."""
+
+    def one(draw: Any) -> Array:
+        return conditional(*jax.tree.map(lambda leaf: leaf[draw], (people, shared)), *slab)
+
+    zeros = jnp.zeros_like(jax.eval_shape(one, 0))
+    return jnp.asarray(lax.fori_loop(0, used, lambda draw, total: total + one(draw), zeros) / used)
+
+
+def skiptrack_people(
+    key: PRNGKeyArray, populations: Population, data: SkipTrackData
+) -> PeopleDraws:
+    """Draw each person's level and precision, once for each draw of the population."""
+
+    def sweep(key: PRNGKeyArray, state: SkipTrackState, shared: Population) -> SkipTrackState:
+        skip_key, level_key, precision_key = jax.random.split(key, 3)
+        state, _ = skiptrack.update_skips(skip_key, state._replace(population=shared), (), data)
+        centre = skiptrack.predicted(data.mean, shared.mean)
+        scores = skiptrack.standard_levels(
+            state.tally.average - centre,
+            data.slabs.size * state.precision,
+            shared.subject_sd,
+            standard_normal(open_uniform(level_key, centre.shape, centre.dtype)),
+        )
+        state = state._replace(level=centre + shared.subject_sd * scores)
+        return skiptrack.draw_precisions(precision_key, state, data)
+
+    return follow(
+        key, sweep, skiptrack.init(key, data), populations, lambda state: jnp.stack(state[1:3], 1)
+    )
+
+
+def poisson_people(counts: int, draws: int, key: PRNGKeyArray, data: PoissonData) -> PeopleDraws:
+    """Draw each person's rate and propensity."""
+
+    def sweep(key: PRNGKeyArray, state: Any, _: Any) -> Any:
+        return poisson.poisson_kernel(counts).step(key, state, (), data)[0]
+
+    return follow(
+        key,
+        sweep,
+        poisson.init(key, data),
+        jnp.arange(draws),
+        lambda state: jnp.stack(state[:2], 1),
+    )
+
+
+def lognormal_survival(
+    level: Float[Array, "person draw"],
+    precision: Float[Array, "person draw"],
+    skip_prob: Float[Array, "draw count"],
+    log_days: Float[Array, " point"],
+) -> Float[Array, "person count point"]:
+    """Give the chance that the next length has each count, and a true cycle longer than each point."""
+
+    def one(person: tuple[Array, Array]) -> Array:
+        scores = (log_days - person[0][:, None]) * jnp.sqrt(person[1] / 2)[:, None]
+        return skip_prob.T @ erfc(scores) / (2 * len(skip_prob))
+
+    return jnp.asarray(lax.map(one, (level, precision)))

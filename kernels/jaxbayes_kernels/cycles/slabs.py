@@ -1,0 +1,87 @@
+"""People and their cycles, dealt into slabs that each fit a processor's cache."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+from numpy.typing import NDArray
+
+CPU_SLAB_CYCLES = 4096
+
+
+class Slabs(NamedTuple):
+    """Whose each cycle is. Padding cycles belong to nobody, and padding people have no cycles."""
+
+    owner: Int[Array, "slab cycle"]
+    size: Float[Array, "slab person"]
+
+
+class Packing(NamedTuple):
+    """Where each cycle and each person lies in the flattened slabs."""
+
+    slabs: Slabs
+    cycle_at: NDArray[np.int32]
+    person_at: NDArray[np.int32]
+
+    def cycles(self, values: NDArray[Any], padding: float = 0) -> Any:
+        """Turn cycle × anything into slab × anything × cycle."""
+        return _placed(values, self.cycle_at, self.slabs.owner.shape, padding)
+
+    def people(self, values: NDArray[Any], padding: float = 0) -> Any:
+        """Turn person × anything into slab × anything × person."""
+        return _placed(values, self.person_at, self.slabs.size.shape, padding)
+
+
+def pack(person: NDArray[np.intp], people: int, slab_cycles: int | None = None) -> Packing:
+    """Deal people, numbered from 0, into slabs of about so many cycles; by default into one."""
+    sizes = np.bincount(person, minlength=people)
+    # Even a slab that gets the longest record is then mostly full of others.
+    count = max(1, len(person) // max(slab_cycles or len(person), 4 * sizes.max(), 1))
+    rank = np.argsort(np.argsort(-sizes, kind="stable")) if count > 1 else np.arange(len(sizes))
+    slot, turn = np.divmod(rank, count)
+    slab = np.where(slot % 2, count - 1 - turn, turn)
+    people = slot.max() + 1
+    person_at = slab * people + slot
+    loads = np.bincount(slab[person], minlength=count)
+    order = np.argsort(person_at[person], kind="stable")
+    cycle_at = np.empty(len(person), np.int32)
+    shifts = np.arange(count) * loads.max() - (loads.cumsum() - loads)
+    cycle_at[order] = np.arange(len(person)) + shifts.repeat(loads)
+    slabs = Slabs(
+        _placed(slot[person].astype(np.int32), cycle_at, (count, max(loads.max(), 1)), people),
+        _placed(sizes.astype(float), person_at, (count, people), 0),
+    )
+    return Packing(slabs, cycle_at, person_at.astype(np.int32))
+
+
+def each_slab(function: Callable[..., Any], *arrays: Any) -> Any:
+    """Apply a function to each slab of some arrays, and stack the results."""
+    if len(jax.tree.leaves(arrays)[0]) > 1:
+        return lax.map(lambda slab: function(*slab), arrays)
+    result = function(*jax.tree.map(lambda leaf: leaf[0], arrays))
+    return jax.tree.map(lambda leaf: leaf[None], result)
+
+
+def by_cycle(values: Float[Array, " person"], slab: Slabs) -> Float[Array, " cycle"]:
+    """Give each cycle of one slab its owner's values."""
+    # Fused with what follows, the gather would keep all of that from being vectorised.
+    return lax.optimization_barrier(
+        lax.optimization_barrier(values)
+        .at[slab.owner]
+        .get(mode="clip", wrap_negative_indices=False)
+    )
+
+
+def by_person(values: Float[Array, " cycle"], slab: Slabs) -> Float[Array, " person"]:
+    """Add up the values of each person's cycles in one slab."""
+    values = lax.optimization_barrier(values)
+    return jax.ops.segment_sum(values, slab.owner, len(slab.size), indices_are_sorted=True)
+
+
+def _placed(values: NDArray[Any], at: NDArray[Any], shape: tuple[int, ...], padding: float) -> Any:
+    flat = np.full((shape[0] * shape[1], *values.shape[1:]), padding, values.dtype)
+    flat[at] = values
+    return np.ascontiguousarray(np.moveaxis(flat.reshape(*shape, *values.shape[1:]), 1, -1))

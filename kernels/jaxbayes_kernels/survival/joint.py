@@ -1,0 +1,129 @@
+"""HMC on the baseline, the covariates and the included coefficients together."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxbayes_kernels.draws import cholesky, open_uniform
+from jaxbayes_kernels.survival.model import (
+    SurvivalData,
+    SurvivalState,
+    Tuning,
+    baseline_of,
+    likelihood,
+    listed,
+)
+
+# A little over a quarter turn of a standard normal, which leaves no correlation.
+TRAJECTORY = 1.8
+MOST_STEPS = 24
+# An interval without events has a wall on one side, which its average information hides.
+WALL = 0.5
+
+
+def move(
+    key: PRNGKeyArray,
+    state: SurvivalState,
+    tuning: Tuning,
+    data: SurvivalData,
+    room: int,
+    ordered: bool,
+) -> tuple[SurvivalState, Array]:
+    """Move up to `room` coefficients, a random run of them if more are in; give the acceptance."""
+    from blackjax.mcmc import hmc
+
+    uniform_key, hmc_key = jax.random.split(key)
+    turn, jitter = open_uniform(uniform_key, (2,), state.score.dtype)
+    chosen, columns, coef, rest = _gather(state.coef, turn, data, room)
+    intervals, terms = len(state.free_baseline), len(state.adjust)
+    start = jnp.concatenate([state.free_baseline, state.adjust, coef])
+    active = coef != 0
+    factor = cholesky(_information(columns, active, state.penalty, tuning, data, ordered))
+    unwhiten = solve_triangular(factor, jnp.eye(len(start), dtype=start.dtype), lower=True)
+    priors, adjustment = data.priors, data.adjustment
+
+    def unpack(whitened: Array) -> list[Array]:
+        return jnp.split(start + whitened @ unwhiten, [intervals, intervals + terms])
+
+    at_start = likelihood(baseline_of(state.free_baseline, ordered), state.adjust, data)(
+        rest + coef @ columns
+    )
+
+    def log_density(whitened: Array) -> Array:
+        free, adjust, coef = unpack(whitened)
+        baseline = baseline_of(free, ordered)
+        return (
+            (likelihood(baseline, adjust, data)(rest + coef @ columns) - at_start).sum()
+            - jnp.square(baseline / priors.baseline_sd).sum() / 2
+            + ordered * free[1:].sum()
+            - jnp.square((adjust - adjustment.prior_mean) / adjustment.prior_sd).sum() / 2
+            - state.penalty * (active * jnp.abs(coef)).sum()
+        )
+
+    step = jnp.exp(tuning.log_step) * (0.6 + 0.8 * jitter)
+    steps = jnp.minimum(jnp.ceil(TRAJECTORY / jnp.exp(tuning.log_step)), MOST_STEPS).astype(int)
+    here = hmc.init(jnp.zeros_like(start), log_density)
+    there, info = hmc.build_kernel()(hmc_key, here, log_density, step, jnp.ones_like(start), steps)
+    free, adjust, coef = unpack(there.position)
+    coef *= active
+    state = state._replace(free_baseline=free, adjust=adjust, score=rest + coef @ columns)
+    if room:
+        state = state._replace(coef=state.coef.at[chosen].set(coef))
+    return state, info.acceptance_rate
+
+
+def cell_information(
+    state: SurvivalState, data: SurvivalData, ordered: bool
+) -> Float[Array, "interval person"]:
+    """Give about the curvature of each person's log-likelihood in each interval's log hazard."""
+    predictor = state.score + state.adjust @ data.adjustment.design
+    hazard = jnp.exp(jnp.minimum(baseline_of(state.free_baseline, ordered)[:, None] + predictor, 3))
+    return hazard * (data.survived + data.struck / (2 + hazard**2 / 2))
+
+
+def _gather(coef: Array, turn: Array, data: SurvivalData, room: int) -> Any:
+    """Return the positions, columns and values of the moving coefficients, and the others' score."""
+    nothing = jnp.zeros_like(data.survived[0])
+    if not room:
+        return None, data.features, coef, nothing
+    members, size = listed(coef != 0)
+    first = (turn * size).astype(size.dtype)
+
+    def run(number: Any) -> Any:
+        places = number * room + jnp.arange(room)
+        chosen, real = members[(first + places) % jnp.maximum(size, 1)], places < size
+        columns = data.features[chosen] * real[:, None]
+        return jnp.where(real, chosen, len(coef)), columns, coef[chosen] * real
+
+    def add(number: Array, score: Array) -> Array:
+        _, columns, values = run(number)
+        return jnp.asarray(score + values @ columns)
+
+    # The score is built afresh, so that rounding does not pile up over a long run.
+    return *run(0), lax.fori_loop(1, -(-size // room), add, nothing)
+
+
+def _information(
+    columns: Array, active: Array, penalty: Array, tuning: Tuning, data: SurvivalData, ordered: bool
+) -> Array:
+    """Approximate the posterior precision, from nothing that the move changes."""
+    cells, design = tuning.information, jnp.concatenate([data.adjustment.design, columns])
+    own = jnp.diag(cells.sum(1) + data.priors.baseline_sd**-2)
+    mixed = (design @ cells.T).T
+    if ordered:
+        jacobian = jax.jacfwd(baseline_of)(tuning.free_baseline, True)
+        own, mixed = jacobian.T @ own @ jacobian, jacobian.T @ mixed
+    matrix = jnp.block([[own, mixed], [mixed.T, (design * cells.sum(0)) @ design.T]])
+    added = jnp.concatenate(
+        [
+            jnp.full(len(own), WALL + ordered, own.dtype),
+            data.adjustment.prior_sd**-2,
+            jnp.where(active, penalty**2 / 2, 1),
+        ]
+    )
+    # Identical features leave the matrix singular but for the prior, which may round away.
+    return matrix + jnp.diag(added + 1e-4 * jnp.diagonal(matrix))

@@ -1,0 +1,175 @@
+"""Moves that change which features are in. The excluded coefficients are integrated out."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.special import logsumexp
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxbayes_kernels.draws import gamma, open_uniform, standard_normal
+from jaxbayes_kernels.survival.model import (
+    Features,
+    People,
+    SurvivalData,
+    SurvivalState,
+    Tuning,
+    baseline_of,
+    likelihood,
+    listed,
+)
+
+type Terms = Callable[[People], People]
+
+# Features are offered this much more often than they would be accepted.
+EAGERNESS = 4.0
+# A score test overrates the best rival, so swaps weigh rivals more evenly than it would.
+TEMPER = 0.7
+# A wider proposal than the quadratic approximation's keeps the tails reachable.
+WIDENING = 1.15
+SMALLEST = 1e-30
+STRETCHES = 8
+# The log hazard at which an event is as likely as not.
+PIVOT = -0.37
+
+
+def flip(
+    key: PRNGKeyArray, state: SurvivalState, terms: Terms, tuning: Tuning, data: SurvivalData
+) -> SurvivalState:
+    """Pass over the features, offering to drop each included one and to add a sample of the rest.
+
+    A feature is visited once, so whether it gets an offer can be drawn beforehand. Each offer then
+    costs one pass over the people.
+    """
+    offer_key, noise_key = jax.random.split(key)
+    chance = jnp.minimum(EAGERNESS * tuning.promise + state.rate, 1)
+    offered = open_uniform(offer_key, chance.shape, chance.dtype) < chance
+    visits, count = listed(offered | (state.coef != 0))
+    first, second = open_uniform(noise_key, (2, *chance.shape), chance.dtype)
+    precision = (tuning.information.sum() + state.penalty**2 / 2) / WIDENING**2
+    log_odds = jnp.log(
+        state.rate / (1 - state.rate) * state.penalty * jnp.sqrt(jnp.pi / 2 / precision)
+    )
+
+    def visit(turn: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        coef, score, value, slope = carry
+        feature = visits[turn]
+        column, old = data.features[feature], coef[feature]
+        adding = old == 0
+
+        def mean(slope: People) -> Array:
+            return column @ slope / (precision * WIDENING**2)
+
+        normal = standard_normal(first[turn])
+        new = jnp.where(adding, mean(slope) + normal * lax.rsqrt(precision), 0)
+        moved = score + (new - old) * column
+        moved_value, moved_slope = _value_and_slope(terms, moved)
+        squared = jnp.where(adding, normal**2, precision * (old - mean(moved_slope)) ** 2)
+        favour = (
+            log_odds - jnp.log(chance[feature]) - state.penalty * jnp.abs(new - old) + squared / 2
+        )
+        gain = (moved_value - value).sum() + jnp.where(adding, favour, -favour)
+        accept = jnp.log(second[turn]) < gain
+        kept = (
+            jnp.where(accept, *pair)
+            for pair in ((moved, score), (moved_value, value), (moved_slope, slope))
+        )
+        return coef.at[feature].set(jnp.where(accept, new, old)), *kept
+
+    start = state.coef, state.score, *_value_and_slope(terms, state.score)
+    coef, score, *_ = lax.fori_loop(0, count, visit, start)
+    return state._replace(coef=coef, score=score)
+
+
+def swap(
+    key: PRNGKeyArray, state: SurvivalState, terms: Terms, tuning: Tuning, data: SurvivalData
+) -> tuple[SurvivalState, Features]:
+    """Offer one included feature's effect to another, chosen by a score test of them all.
+
+    Both directions test against the same model without either, so one product with the features
+    serves. It also gives each feature's promise.
+    """
+    coef, size = state.coef, len(state.coef)
+    uniform = open_uniform(key, (size + 1,), coef.dtype)
+    # Included and excluded features race separately, so they can share the draws.
+    gumbel = -jnp.log(-jnp.log(uniform[:-1]))
+    leaving = jnp.argmax(jnp.log(jnp.abs(coef)) + gumbel)
+    effect = coef[leaving]
+    base = state.score - effect * data.features[leaving]
+    slopes = data.features @ _value_and_slope(terms, base)[1]
+    prior_precision = state.penalty**2 / 2
+    precision = tuning.information.sum() + prior_precision
+    evidence = slopes**2 / (2 * precision)
+
+    rivals = jnp.where(coef == 0, TEMPER * evidence, -jnp.inf)
+    entering = jnp.argmax(rivals + gumbel)
+    own = TEMPER * evidence[leaving]
+    back = rivals.at[entering].set(-jnp.inf).at[leaving].set(own)
+    hastings = own - logsumexp(back) - rivals[entering] + logsumexp(rivals)
+    passed = jnp.where((slopes[entering] > 0) == (slopes[leaving] > 0), effect, -effect)
+    moved = base + passed * data.features[entering]
+    gain = (terms(moved) - terms(state.score)).sum() + hastings
+    accept = (effect != 0) & (coef[entering] == 0) & (jnp.log(uniform[-1]) < gain)
+
+    odds = state.rate / (1 - state.rate) * jnp.sqrt(prior_precision / precision)
+    promise = jnp.where(coef == 0, jax.nn.sigmoid(jnp.log(odds) + evidence), 1)
+    coef = jnp.where(accept, coef.at[leaving].set(0).at[entering].set(passed), coef)
+    return state._replace(coef=coef, score=jnp.where(accept, moved, state.score)), promise
+
+
+def draw_shrinkage(key: PRNGKeyArray, state: SurvivalState, data: SurvivalData) -> SurvivalState:
+    """Draw λ, and θ if it is learned."""
+    coef, (shape, rate), inclusion = state.coef, data.priors.penalty, data.priors.inclusion
+    size = (coef != 0).sum(dtype=coef.dtype)
+    shapes = jnp.stack([shape + size, inclusion[0] + size, inclusion[-1] + len(coef) - size])
+    drawn = jnp.maximum(gamma(key, shapes, (3,), coef.dtype), SMALLEST)
+    if len(inclusion) == 2:
+        below_one = 1 - jnp.finfo(coef.dtype).eps
+        state = state._replace(rate=jnp.minimum(drawn[1] / drawn[1:].sum(), below_one))
+    return state._replace(penalty=drawn[0] / (rate + jnp.abs(coef).sum()))
+
+
+def stretch(
+    key: PRNGKeyArray, state: SurvivalState, data: SurvivalData, ordered: bool
+) -> SurvivalState:
+    """Scale the coefficients against λ, which they would otherwise pin.
+
+    The baseline goes along by a random share, since it spreads out as the features explain more.
+    """
+    shape, rate = data.priors.penalty
+
+    def moved(logs: Array) -> SurvivalState:
+        factor, free = jnp.exp(logs), state.free_baseline
+        scaled = PIVOT + factor[1] * (free - PIVOT)
+        return state._replace(
+            free_baseline=jnp.append(scaled[0], free[1:] + logs[1]) if ordered else scaled,
+            coef=factor[0] * state.coef,
+            score=factor[0] * state.score,
+            penalty=state.penalty / factor[0],
+        )
+
+    def log_density(logs: Array) -> Array:
+        there = moved(logs)
+        baseline = baseline_of(there.free_baseline, ordered)
+        prior = len(baseline) * logs[1] - jnp.square(baseline / data.priors.baseline_sd).sum() / 2
+        prior -= shape * logs[0] + rate * there.penalty
+        return jnp.append(likelihood(baseline, state.adjust, data)(there.score), prior)
+
+    def attempt(carry: tuple[Array, Array], uniform: Array) -> tuple[Any, None]:
+        normal, reach, share, test = uniform
+        logs = carry[0] + standard_normal(normal) * 0.05**reach * jnp.stack(
+            [1, jnp.clip(2 * share - 0.5, 0, 1)]
+        )
+        value = log_density(logs)
+        accept = jnp.log(test) < (value - carry[1]).sum()
+        return (jnp.where(accept, logs, carry[0]), jnp.where(accept, value, carry[1])), None
+
+    origin = jnp.zeros(2, state.score.dtype)
+    uniforms = open_uniform(key, (STRETCHES, 4), origin.dtype)
+    return moved(lax.scan(attempt, (origin, log_density(origin)), uniforms)[0][0])
+
+
+def _value_and_slope(terms: Terms, score: People) -> Any:
+    return lax.optimization_barrier(jax.jvp(terms, (score,), (jnp.ones_like(score),)))

@@ -1,0 +1,157 @@
+"""The lagged effects: the population's, their spread, each person's, and their shrinkage."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxbayes_kernels.draws import (
+    gamma,
+    inverse_gaussian,
+    normal_from_precision,
+    open_uniform,
+    standard_normal,
+)
+from jaxbayes_kernels.var.model import Centred, Priors, Shrinkage, VarState, small_product
+
+type People = Float[Array, " person"]
+
+LATTICE = 16
+SMALLEST = 1e-20
+
+
+def scan_entries(
+    key: PRNGKeyArray, state: VarState, products: Centred, priors: Priors | None
+) -> VarState:
+    """Update one entry after another, in everyone at once, at a cost linear in each dimension.
+
+    Given the other entries, each person holds one normal estimate of this one. Its spread and mean
+    are drawn with the people integrated out, so a spread near zero is no funnel. Without `priors`
+    only the people move.
+    """
+    shared, (people, series, width) = state.population, state.subject_coef.shape
+    uniform = open_uniform(key, (series * width, people + LATTICE + 3), shared.coef.dtype)
+    normal, gumbel = (
+        standard_normal(uniform[:, : people + 1]),
+        -jnp.log(-jnp.log(uniform[:, -LATTICE:])),
+    )
+    prior_precision = _prior_precision(state)
+    sources = products.sources.transpose(1, 2, 0)
+    unexplained = products.mixed - small_product(state.subject_coef, products.sources)
+
+    def update(entry: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        coef, coef_sd, subject_coef, unexplained = carry
+        at = target, source = jnp.divmod(entry, width)
+        mean, sd, old = coef[at], coef_sd[at], subject_coef[at]
+        precision = shared.noise[target, target] * jnp.maximum(sources[source, source], 0)
+        pull = (shared.noise[target, :, None] * unexplained[:, source]).sum(0) + precision * (
+            old - mean
+        )
+        if priors is not None:
+            noise = uniform[entry, people + 1 : people + 3], gumbel[entry], normal[entry, people]
+            change, sd = _draw_mean_and_sd(
+                precision, pull, mean, sd, prior_precision[at], priors, *noise
+            )
+            mean, pull = mean + change, pull - precision * change
+        kept = 1 / (1 + sd**2 * precision)
+        new = mean + sd * (sd * kept * pull + jnp.sqrt(kept) * normal[entry, :people])
+        return (
+            coef.at[at].set(mean),
+            coef_sd.at[at].set(sd),
+            subject_coef.at[at].set(new),
+            lax.dynamic_update_index_in_dim(
+                unexplained, unexplained[target] - (new - old) * sources[source], target, 0
+            ),
+        )
+
+    start = (
+        shared.coef,
+        shared.coef_sd,
+        *(each.transpose(1, 2, 0) for each in (state.subject_coef, unexplained)),
+    )
+    coef, coef_sd, subject_coef, _ = lax.fori_loop(0, series * width, update, start)
+    shared = shared._replace(coef=coef, coef_sd=coef_sd)
+    return state._replace(population=shared, subject_coef=subject_coef.transpose(2, 0, 1))
+
+
+def shift_all(key: PRNGKeyArray, state: VarState, products: Centred) -> VarState:
+    """Move the population's effects jointly, everyone with them: alike series need this."""
+    shared, prior_precision = state.population, _prior_precision(state)
+    unexplained = products.mixed.sum(0) - jnp.einsum(
+        "nrj,njk->rk", state.subject_coef, products.sources
+    )
+    pull = (shared.noise @ unexplained - prior_precision * shared.coef).ravel()
+    precision = jnp.kron(shared.noise, products.sources.sum(0)) + jnp.diag(prior_precision.ravel())
+    normal = standard_normal(open_uniform(key, pull.shape, pull.dtype))
+    step = normal_from_precision(precision, pull, normal, jnp.zeros_like(pull)).reshape(
+        shared.coef.shape
+    )
+    shared = shared._replace(coef=shared.coef + step)
+    return state._replace(population=shared, subject_coef=state.subject_coef + step)
+
+
+def draw_shrinkage(key: PRNGKeyArray, state: VarState, priors: Priors) -> VarState:
+    """Draw λ₂, then λ₁ with τ integrated out, then τ."""
+    gamma_key, uniform_key = jax.random.split(key)
+    coef, old = state.population.coef, state.shrinkage.lasso
+    size = jnp.abs(coef) * jnp.sqrt(jnp.diagonal(state.population.noise))[:, None]
+    shape, rate = 2 * priors.lasso[0] + 1, priors.lasso[1]
+    shapes = jnp.stack([shape, priors.ridge[0] + 0.5])[:, None, None]
+    drawn = jnp.maximum(gamma(gamma_key, shapes, (2, *coef.shape), coef.dtype), SMALLEST)
+    test, normal, uniform = open_uniform(uniform_key, (3, *coef.shape), coef.dtype)
+    # λ₁ is gamma but for a factor exp(-rate λ₁²), whose tangent this adds to the proposal's rate.
+    tangent = 4 * rate * shape / (size + jnp.sqrt(size**2 + 8 * rate * shape))
+    new = drawn[0] / (size + tangent)
+    lasso = jnp.where(jnp.log(test) < (new - old) * (tangent - rate * (new + old)), new, old)
+    inverse_tau = lasso**2 * inverse_gaussian(
+        size * lasso, jnp.ones(()), standard_normal(normal), uniform
+    )
+    return state._replace(
+        shrinkage=Shrinkage(lasso, inverse_tau, drawn[1] / (priors.ridge[1] + coef**2 / 2))
+    )
+
+
+def log_spread_prior(sd: Array, priors: Priors) -> Array:
+    """Give the half-t's log density, but for a constant."""
+    df, scale = priors.spread
+    return jnp.asarray(-(df + 1) / 2 * jnp.log(1 + (sd / scale) ** 2 / df))
+
+
+def _prior_precision(state: VarState) -> Array:
+    own_noise = jnp.diagonal(state.population.noise)[:, None]
+    return state.shrinkage.ridge + own_noise * state.shrinkage.inverse_tau
+
+
+def _draw_mean_and_sd(
+    precision: People,
+    pull: People,
+    mean: Array,
+    sd: Array,
+    prior_precision: Array,
+    priors: Priors,
+    uniform: Array,
+    gumbel: Array,
+    normal: Array,
+) -> Any:
+    """Return the change in the mean, and a spread drawn from a random lattice through the old one.
+
+    `pull` is each person's estimate less `mean`, times their precision.
+    """
+    squares = pull**2 / jnp.maximum(precision, SMALLEST)
+    total = precision.sum() + SMALLEST
+    # The spacing may depend on the estimates' scatter, but not on what is being drawn.
+    scatter = jnp.maximum(squares.sum() - pull.sum() ** 2 / total, 0) + 1
+    sharpness = jnp.sqrt(len(pull) * total / scatter) + 0.5 / priors.spread[1]
+    places = jnp.arange(LATTICE, dtype=sd.dtype) - jnp.floor(LATTICE * uniform[0])
+    lattice = sd + places * (0.5 + uniform[1]) / sharpness
+    kept = 1 / (1 + precision[:, None] * lattice**2)
+    certainty = prior_precision + (kept * precision[:, None]).sum(0)
+    force = (kept * pull[:, None]).sum(0) - prior_precision * mean
+    twice = (
+        (jnp.log(kept) - kept * squares[:, None]).sum(0) + force**2 / certainty - jnp.log(certainty)
+    )
+    chosen = jnp.argmax(twice / 2 + log_spread_prior(lattice, priors) + gumbel)
+    change = (force[chosen] + normal * jnp.sqrt(certainty[chosen])) / certainty[chosen]
+    return change, jnp.abs(lattice[chosen])

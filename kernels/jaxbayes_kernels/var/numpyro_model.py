@@ -1,0 +1,124 @@
+"""The model in NumPyro, with starting values for its samplers."""
+
+from collections.abc import Callable
+from functools import cache
+
+import jax.numpy as jnp
+import numpyro
+from jaxtyping import Array, PRNGKeyArray
+from numpyro import distributions as dist
+
+from jaxbayes_kernels.draws import cholesky
+from jaxbayes_kernels.numpyro_samplers import Start, sample
+from jaxbayes_kernels.var.coefficients import log_spread_prior
+from jaxbayes_kernels.var.kernel import init
+from jaxbayes_kernels.var.model import (
+    Population,
+    VarData,
+    about,
+    centred,
+    moments_of,
+    named,
+    residual_scatter,
+)
+
+
+@cache
+def var_model(lags: int, means: bool) -> Callable[[VarData], None]:
+    """Write the model, with λ₂ integrated out and each person's effects uncentred."""
+
+    def model(data: VarData) -> None:
+        priors, moments, (people, series) = data.priors, data.moments, data.offset.shape
+        shape, identity = (series, series * lags), jnp.eye(series)
+        terms = moments.modelled.shape[-1] - series * (lags + 1) - 1
+        location = dist.Normal(0, priors.location_sd)
+
+        def free(name: str, support: dist.constraints.Constraint) -> Array:
+            return sample(name, dist.ImproperUniform(support, (), shape))
+
+        def precision(name: str, df: Array, scale: Array) -> tuple[Array, Array]:
+            root = sample(name, dist.WishartCholesky(df, scale_tril=identity * jnp.sqrt(scale)))
+            return root @ root.T, jnp.log(jnp.diagonal(root)).sum()
+
+        noise, half_log_det = precision("noise_root", *priors.noise)
+        coef = free("effects", dist.constraints.real)
+        lasso, coef_sd = (free(name, dist.constraints.positive) for name in ("lasso", "spread"))
+        rate = lasso * jnp.sqrt(jnp.diagonal(noise))[:, None]
+        log_prior = (
+            dist.Laplace(0, 1 / rate).log_prob(coef)
+            + (2 * priors.lasso[0] - 1) * jnp.log(lasso)
+            - priors.lasso[1] * lasso**2
+            - (priors.ridge[0] + 0.5) * jnp.log(priors.ridge[1] + coef**2 / 2)
+            + log_spread_prior(coef_sd, priors)
+        )
+        numpyro.factor("shrinkage", log_prior.sum())
+        subject_coef = coef + coef_sd * sample("scores", dist.Normal().expand((people, *shape)))
+        covariate_coef = (
+            sample("slopes", location.expand((series, terms))) if terms else jnp.zeros((series, 0))
+        )
+
+        if data.diary is not None:
+            # Cells that are not missing get a standard normal which nothing reads.
+            drawn = sample(
+                "filled", dist.Normal().expand(data.diary.values.shape).mask(~data.diary.missing)
+            )
+            values = jnp.where(data.diary.missing, drawn, data.diary.values)
+            moments = moments_of(values, data.diary, lags, people)
+
+        mean, subject_mean, between, initial = (
+            jnp.zeros(series),
+            jnp.zeros_like(data.offset),
+            identity,
+            identity,
+        )
+        first_log_det = jnp.zeros(())
+        if means:
+            mean = sample("centre", location.expand((series,)))
+            between, _ = precision("between_root", priors.covariance[0], 1 / priors.covariance[1])
+            initial, first_log_det = precision(
+                "initial_root", priors.covariance[0], 1 / priors.covariance[1]
+            )
+            levels = dist.MultivariateNormal(mean, precision_matrix=between).expand((people,))
+            subject_mean = sample("levels", levels) - data.offset
+
+        def normal_rows(
+            products: Array, half_log_det: Array, scatter: Array, precision: Array
+        ) -> Array:
+            return products[:, -1, -1].sum() * half_log_det - (scatter * precision).sum() / 2
+
+        scatter = residual_scatter(centred(moments, subject_mean, covariate_coef), subject_coef)
+        numpyro.factor("rows", normal_rows(moments.modelled, half_log_det, scatter, noise))
+        scatter = about(moments.first, subject_mean).sum(0)
+        numpyro.factor("first_rows", normal_rows(moments.first, first_log_det, scatter, initial))
+
+        shared = Population(coef, coef_sd, covariate_coef, mean, noise, between, initial)
+        for name, value in named(shared, subject_coef, subject_mean, data, means).items():
+            numpyro.deterministic(name, value)
+
+    return model
+
+
+@cache
+def var_start(lags: int, means: bool) -> Start:
+    """Start as the tuned kernel does."""
+
+    def start(key: PRNGKeyArray, data: VarData) -> dict[str, Array]:
+        state = init(key, data, lags)
+        shared = state.population
+        values = {
+            "noise_root": cholesky(shared.noise),
+            "effects": shared.coef,
+            "lasso": state.shrinkage.lasso,
+            "spread": shared.coef_sd,
+            "scores": jnp.zeros_like(state.subject_coef),
+        }
+        if shared.covariate_coef.size:
+            values["slopes"] = shared.covariate_coef
+        if state.values is not None:
+            values["filled"] = state.values
+        if means:
+            roots = {"between_root": shared.between, "initial_root": shared.initial}
+            values |= roots | {"centre": shared.mean, "levels": data.offset}
+        return values
+
+    return start

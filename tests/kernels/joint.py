@@ -1,0 +1,49 @@
+"""The joint-distribution test: sweeps must leave draws of (parameters, data) where they are."""
+
+import jax
+import numpy as np
+from scipy import stats
+
+REPLICATES = 30_000
+SWEEPS = 12
+# Over the 500 or so statistics of a family, right kernels stay below it 999 times in 1,000.
+LIMIT = 4.7
+
+
+def stack(trees):
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def repeated(tree, count=REPLICATES):
+    return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *np.shape(leaf))), tree)
+
+
+def largest_z(kernel, state, data, statistics, tuning=()):
+    def run(key, state, data):
+        def sweep(state, key):
+            return kernel.step(key, state, tuning, data)[0], None
+
+        return jax.lax.scan(sweep, state, jax.random.split(key, SWEEPS))[0]
+
+    count = len(jax.tree.leaves(state)[0])
+    # Draws from these priors can be singular to float32.
+    with jax.enable_x64(True):
+        tuning = jax.device_put(tuning)
+        keys = jax.random.split(jax.random.key(0), count)
+        compiled = jax.jit(jax.vmap(run), compiler_options={"xla_backend_optimization_level": 1})
+        moved = jax.device_get(compiled(keys, state, data))
+    before, after = (
+        np.column_stack([part.reshape(count, -1) for part in statistics(each)])
+        for each in (state, moved)
+    )
+    assert np.median(np.abs(after - before)) > 0.01, "the kernel must move"
+    change = after - before
+    return np.abs(change.mean(0) / stats.sem(change)).max()
+
+
+def bounded(*parts):
+    return [shape(part) for part in parts for shape in (np.tanh, lambda x: 1 / (1 + x**2))]
+
+
+def categorical(rng, weights):
+    return (np.log(weights) + rng.gumbel(size=weights.shape)).argmax(-1)
