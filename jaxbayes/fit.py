@@ -103,8 +103,9 @@ class Fit(ABC):
         worst: Any = table.shortfall.argmax()
         name, entry = table.index[worst]
         lack = (
-            f"a Monte Carlo error of {rule.PROBABILITY_ERROR * table.shortfall.iloc[worst] ** 0.5:.3f}"
-            f" (at most {rule.PROBABILITY_ERROR} is needed)"
+            "a Monte Carlo error of "
+            f"{rule.PROBABILITY_ERROR * table.shortfall.iloc[worst] ** 0.5:.3f} (at most "
+            f"{rule.PROBABILITY_ERROR} is needed)"
             if flags[worst]
             else f"{ess.iloc[worst]:.0f} effective draws ({rule.LEAST_ESS} are needed)"
         )

@@ -1,7 +1,10 @@
+import os
+import tempfile
 from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
 
@@ -11,6 +14,16 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    """Most of the suite's time is compiling, so its processes share what they compile."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
 
 
 def pytest_runtest_setup(item):
@@ -71,5 +84,20 @@ def assert_same_posterior():
         gap = abs(means[0] - means[1])
         assert gap.size == means[0].size
         assert (gap <= 4.5 * variance.fillna(0) ** 0.5).all(), gap / variance**0.5
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def assert_matches_reference(shared):
+    """Compare means with another program's, within 4.5 combined Monte Carlo standard errors."""
+
+    def check(summary, name, rename=str):
+        reference = pd.read_csv(shared / f"reference/{name}.csv", index_col=0).rename(rename)
+        reference = reference[reference.index.notna()]
+        ours = summary.loc[reference.index]
+        error = np.sqrt(reference.mcse_mean**2 + ours.sd**2 / ours.ess_bulk)
+        z = (ours["mean"] - reference["mean"]) / error
+        assert (z.abs() < 4.5).all(), z[z.abs() >= 4.5]
 
     return check

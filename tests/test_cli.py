@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -33,8 +32,7 @@ def run(tmp_path, survey, monkeypatch):
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)
 def test_each_example_converges_in_a_new_process(config, tmp_path):
     command = [sys.executable, "-m", "jaxbayes", "fit", config, "--out", tmp_path / "out"]
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
-    result = subprocess.run(command, capture_output=True, text=True, env=environment, check=True)
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Converged" in result.stdout
     fit = jb.load(tmp_path / "out/fit.nc", data=read_config(config).table)
     expected = {

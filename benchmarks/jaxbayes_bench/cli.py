@@ -26,8 +26,8 @@ def run(
     workloads: Annotated[
         list[str] | None,
         typer.Argument(
-            help="copula, gaussian, logit, probit, cloglog, bivariate, separated, skiptrack, poisson, "
-            "app, survival, genome, var, var-means, var-gaps."
+            help="copula, gaussian, logit, probit, cloglog, bivariate, separated, skiptrack, "
+            "poisson, app, survival, genome, var, var-means, var-gaps."
         ),
     ] = None,
     size: Annotated[
@@ -106,6 +106,20 @@ def selection(
     with plain_messages():
         table = experiment(inclusion or [0.01, 0.1, 0.5, 0], features, replicates, seed)
         _show(table, {"replicates": replicates}, output)
+
+
+@app.command()
+def backtest(
+    config: Annotated[Path, typer.Argument(help="The config of a HierarchicalVAR.")],
+    data: Annotated[Path | None, typer.Option(help="A table in place of the config's.")] = None,
+    holdout: Annotated[int, typer.Option(help="Entries to hold out of each diary.")] = 5,
+    output: Output = None,
+) -> None:
+    """Score a VAR's forecasts beside each person's least squares and, with scikit-learn, net."""
+    from jaxbayes_bench.var.backtest import experiment
+
+    with plain_messages():
+        _show(experiment(config, data, holdout), {"holdout": holdout}, output)
 
 
 def _show(table: Any, settings: dict[str, Any], output: Path | None) -> None:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 POSITIVE, NEGATIVE, MUTED, ALARM = "#2166ac", "#c8481c", "#8a8f98", "#b3261e"
 SIGNED = LinearSegmentedColormap.from_list("signed", [NEGATIVE, "white", POSITIVE])
+UNSIGNED = LinearSegmentedColormap.from_list("unsigned", ["white", POSITIVE])
 STYLE: dict[Any, Any] = {
     # A $ in a column name is text, not mathematics.
     "text.parse_math": False,
@@ -101,18 +102,23 @@ def _plain_log_axis(axes: Any, span: float) -> None:
 
 
 def heat_map(
-    fit: "Fit", values: NDArray[Any], rows: Sequence[str], columns: Sequence[str], scale_label: str
+    fit: "Fit",
+    values: NDArray[Any],
+    rows: Sequence[str],
+    columns: Sequence[str],
+    scale_label: str,
+    signed: bool = True,
 ) -> Figure:
-    """Draw a matrix of signed values. NaN is grey, and labels too many to read are left out."""
+    """Draw a matrix. NaN is grey, and labels too many to read are left out."""
     cell = float(np.clip(8.5 / max(values.shape), 0.02, 0.6))
     size = min(9, 72 * cell * 0.9)
     width, height = (max(cell * count, 0.9) for count in values.shape[::-1])
     with canvas(fit, width + 2.6, max(height + 1.4, 2.8)) as figure:
         axes = figure.subplots()
         limit = np.nanmax(np.abs(values))
-        colours = SIGNED.with_extremes(bad="#d9dbe0")
+        colours = (SIGNED if signed else UNSIGNED).with_extremes(bad="#d9dbe0")
         image = axes.imshow(
-            values, colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="none"
+            values, colours, vmin=-limit * signed, vmax=limit, aspect="auto", interpolation="none"
         )
         for axis, labels, rotation in ((axes.xaxis, columns, 90), (axes.yaxis, rows, 0)):
             legible = shorten(labels) if size >= 4 else []

@@ -61,7 +61,7 @@ class ThinnedStore:
         self._sweeps = np.zeros(0, int)
         self._room, self._spacing = records, 1
 
-    def append(self, draws: Mapping[str, NDArray[Any]], sweeps: NDArray[Any]) -> None:
+    def append(self, draws: Mapping[str, Any], sweeps: NDArray[Any]) -> None:
         """Keep those of chain × record draws, made at these sweeps, that fit the spacing."""
         everything = np.concatenate([self._sweeps, sweeps])
         while (everything % self._spacing == 0).sum() > self._room:

@@ -53,9 +53,10 @@ def read_records(model: "CycleModel", table: pd.DataFrame, everyone: bool = Fals
     """Read a table. With `everyone`, people who have no length yet stay among the subjects."""
     gaps = tables.gaps(table, [model.subject, *model.covariates()])
     person, subjects = tables.identities(tables.column(table, model.subject))
+    notes: list[str] = []
     if model.start is None:
         assert model.length is not None
-        length, order, notes = _lengths(table, model.length), np.arange(len(table)), []
+        length, order = _lengths(table, model.length), np.arange(len(table))
         gaps[model.length] = np.isnan(length) & (not everyone)
     else:
         length, order, notes = _between_starts(model, table, person)
@@ -72,9 +73,9 @@ def read_records(model: "CycleModel", table: pd.DataFrame, everyone: bool = Fals
     ):
         if beyond.any():
             cautions.append(
-                f"Lengths of {listing(map(int, length[beyond]), 3)} days ({tables.rows_named(beyond)}) "
-                f"are more than max_skips={model.max_skips} can explain. {outcome}. To count them "
-                f"as skips, raise max_skips."
+                f"Lengths of {listing(map(int, length[beyond]), 3)} days "
+                f"({tables.rows_named(beyond)}) are more than max_skips={model.max_skips} can "
+                f"explain. {outcome}. To count them as skips, raise max_skips."
             )
     if not (everyone or kept.any()):
         raise InputError(
@@ -84,7 +85,7 @@ def read_records(model: "CycleModel", table: pd.DataFrame, everyone: bool = Fals
     present = np.bincount(person[usable if everyone else kept], minlength=len(subjects)) > 0
     notes.insert(0, f"{kept.sum():,} cycles of {present.sum():,} people were analysed.")
     if absent := (~present).sum():
-        notes.append(f"{absent:,} people have no usable cycle, and are left out.")
+        notes.append(f"People left out for having no usable cycle: {absent:,}.")
     person = np.append(np.where(present, present.cumsum() - 1, -1), -1)[person]
     names = [name for name, here in zip(subjects, present, strict=True) if here]
     return Records(person, names, length, order, usable & (person >= 0), kept, notes, cautions)
@@ -95,8 +96,8 @@ def _lengths(table: pd.DataFrame, name: str) -> Values:
     if (impossible := length <= 0).any():
         raise InputError(
             f"Column {name!r} holds {listing(map(tables.label, length[impossible]), 3)} "
-            f"({tables.rows_named(impossible)}), and a cycle lasts at least a day. Correct them, or "
-            f"leave missing cells empty."
+            f"({tables.rows_named(impossible)}), and a cycle lasts at least a day. Correct them, "
+            "or leave missing cells empty."
         )
     return length
 

@@ -76,6 +76,7 @@ def lognormal(fit: "SkipTrackFit", table: pd.DataFrame, records: Records) -> For
             )
         # What lies beyond the grid counts as lying at its ends.
         longer[..., 0], longer[..., -1] = skip_prob.mean(0, dtype=float), 0
+        longer = np.minimum.accumulate(longer, 2)
 
         def beyond(days: Values) -> Values:
             below, share = _between(np.log(np.maximum(days, 1e-9)), log_grid)

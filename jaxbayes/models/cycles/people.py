@@ -51,7 +51,7 @@ def summarise(
         with program.on_host(people.dtype.name):
             chances = np.asarray(_averager(conditional)(used, own[chosen], shared, *slab))
         draws = quantities(*own.reshape(total, 2, -1).swapaxes(0, 1))
-        return (chances[1:].sum(0), chances.argmax(0) + 1, chances.max(0)), {
+        return (chances[1:].sum(0).clip(0, 1), chances.argmax(0) + 1, chances.max(0).clip(0, 1)), {
             name: describe(values, 0.95).to_numpy() for name, values in draws.items()
         }
 
@@ -68,13 +68,8 @@ def summarise(
         }
     rows = np.full((3, len(records.kept)), np.nan, np.float32)
     rows[:, records.kept] = np.array(by_cycle)[:, packing.cycle_at]
-    columns = {"person": records.person.astype(np.int32)} | dict(
-        zip(
-            ("p_skip", "count", "p_count"),
-            np.minimum(rows, [[1], [np.inf], [1]], dtype=rows.dtype),
-            strict=True,
-        )
-    )
+    columns = dict(zip(("p_skip", "count", "p_count"), rows, strict=True))
+    columns["person"] = records.person.astype(np.int32)
     return {
         "subjects": xr.Dataset(
             {name: ("subject", values) for name, values in subjects.items()},

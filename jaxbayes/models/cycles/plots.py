@@ -75,7 +75,9 @@ def history(fit: "CycleFit", subject: Any) -> Figure:
             if chance > 0.05 and len(rows) <= 40:
                 axes.annotate(f"{chance:.0%}", (at, length), (5, 3), textcoords="offset points")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.set(xlabel=f"Cycle of {shorten([records.subjects[person]])[0]}", ylabel="Days")
+        axes.set(
+            xlabel=f"Cycles of subject {shorten([records.subjects[person]])[0]}", ylabel="Days"
+        )
         axes.set_ylim(0, 1.12 * max(own.length.max(), typical.length + reach))
         figure.legend(loc="outside upper right", ncols=3, frameon=False)
     return figure

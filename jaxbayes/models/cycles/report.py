@@ -93,7 +93,8 @@ def findings(fit: "CycleFit") -> list[str]:
         f"{np.isfinite(p_skip).sum():,} recorded lengths probably hide one or more; for "
         f"{(abs(p_skip - 0.5) < 0.4).sum():,} the chance lies between 10% and 90%.",
         f"The middle person's typical cycle lasts {middle:.1f} days and varies by "
-        f"{subjects.variability.median():.1f}. Nine in ten people's last {low:.1f} to {high:.1f}.",
+        f"{subjects.variability.median():.1f}. For nine people in ten it lasts {low:.1f} to "
+        f"{high:.1f}.",
     ]
 
 
@@ -118,11 +119,12 @@ def skiptrack_methods(fit: "SkipTrackFit") -> str:
         f"{SKIPS.format(model.counts)} Log true lengths were normal, with a mean ({model.mean}) "
         f"plus a normal effect for each person, and a gamma precision for each person whose log "
         f"mean was linear ({model.regularity}). At the covariates' means, the prior was "
-        f"{normal(*model.mean_prior)} for the first predictor and {normal(*model.regularity_prior)} "
-        f"for the second. Slopes had prior sd {model.slope_sd:g} per sd of their terms. The sd "
-        f"between people was half-normal with scale {model.subject_sd_scale:g}, and the log of the "
-        f"gamma's rate {normal(*model.log_phi_prior)}. The probabilities of the numbers of cycles "
-        f"were Dirichlet({weights}), with the first above {model.least_unskipped:g}."
+        f"{normal(*model.mean_prior)} for the first predictor and "
+        f"{normal(*model.regularity_prior)} for the second. Slopes had prior sd {model.slope_sd:g} "
+        "per sd of their terms. The sd between people was half-normal with scale "
+        f"{model.subject_sd_scale:g}, and the log of the gamma's rate "
+        f"{normal(*model.log_phi_prior)}. The probabilities of the numbers of cycles were "
+        f"Dirichlet({weights}), with the first above {model.least_unskipped:g}."
     )
 
 
@@ -131,10 +133,10 @@ def poisson_methods(fit: "PoissonFit") -> str:
     kappa, g, a, b = fit.hyperparameters.values()
     source = "given" if fit.model.hyperparameters else "estimated by maximum marginal likelihood"
     return (
-        f"Cycle lengths were modelled after Li et al. (2022). {SKIPS.format(fit.model.counts)} True "
-        f"lengths were Poisson with a Gamma({kappa:.4g}, {g:.4g}) rate for each person, and the "
-        f"number of skips was truncated geometric with a Beta({a:.3g}, {b:.3g}) propensity for each "
-        f"person. These four figures were {source}, and intervals take them as known."
+        f"Cycle lengths were modelled after Li et al. (2022). {SKIPS.format(fit.model.counts)} "
+        f"True lengths were Poisson with a Gamma({kappa:.4g}, {g:.4g}) rate for each person, and "
+        f"the number of skips was truncated geometric with a Beta({a:.3g}, {b:.3g}) propensity for "
+        f"each person. These four figures were {source}, and intervals take them as known."
     )
 
 

@@ -62,7 +62,7 @@ def exposure(model: "DiscreteSurvival", follow_up: FollowUp) -> tuple[Values, Va
         edges = np.array([0, *model.cuts, np.inf])
         count, last = len(model.cuts), np.searchsorted(model.cuts, time, "right")
         observed = (time - edges[last]) / np.diff(edges)[last]
-    share = {"fraction": observed, "end": 1, "start": 0}[str(model.censoring)] * ~event
+    share = ~event * (observed if model.censoring == "fraction" else model.censoring == "end")
     interval = np.arange(count)[:, None]
     return (interval < last) + (interval == last) * share * 1.0, (interval == last) * event * 1.0
 

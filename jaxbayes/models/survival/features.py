@@ -77,7 +77,7 @@ def join(table: pd.DataFrame, features: Any, id: str | None) -> tuple[pd.DataFra
 
 
 def read_features(model: "DiscreteSurvival", table: pd.DataFrame, kept: Flags) -> Features:
-    """Leave out the features that have gaps or never vary, screen the rest, and standardise them."""
+    """Leave out features that have gaps or never vary, then screen and standardise."""
     names = np.array(model.features, object)
     if len(names) * len(table) > MOST_VALUES:
         raise InputError(
@@ -92,7 +92,7 @@ def read_features(model: "DiscreteSurvival", table: pd.DataFrame, kept: Flags) -
         )
     gaps, constant = missing.any(1), np.ptp(values, axis=1) == 0
     cautions = [
-        f"{flags.sum():,} features {fault}, and were left out: {listing(names[flags], 12)}."
+        f"Features that {fault} were left out: {listing(names[flags], 12)}."
         for flags, fault in ((gaps, "have missing values"), (constant, "never vary"))
         if flags.any()
     ]

@@ -101,7 +101,7 @@ class SurvivalFit(Fit):
     def plot_survival(
         self, table: TableLike = None, features: Any = None, groups: int = 3
     ) -> "Figure":
-        """Draw predicted survival over Kaplan-Meier curves, by group of risk; by default, as fitted."""
+        """Draw predicted survival over Kaplan-Meier curves, by group of risk."""
         from jaxbayes.models.survival import plots
 
         patients = self.require_data("This plot") if table is None else table

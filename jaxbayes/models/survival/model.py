@@ -155,7 +155,7 @@ class DiscreteSurvival(Model[SurvivalFit]):
         if self.id is not None:
             tables.column(table, self.id)
         follow_up = data.read_follow_up(self, table)
-        model, ignored = self, []
+        model, ignored = self, list[str]()
         if self.features is None:
             names, ignored = features.default_names(table, self.used_columns())
             model = replace(self, features=names)

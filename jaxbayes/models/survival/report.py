@@ -68,7 +68,7 @@ def exhibits(fit: "SurvivalFit") -> list[Table | Plot]:
                 "selection_rules",
                 partial(selection.compare_rules, fit),
                 "What each rule would select",
-                "Among many features, a Bayes factor of 5 still leaves most of those chosen false.",
+                "Among many features, a Bayes factor of 5 can leave most of those chosen false.",
                 lambda table: pd.DataFrame(
                     {
                         "Rule": table.index.map(RULES),
@@ -97,9 +97,9 @@ def exhibits(fit: "SurvivalFit") -> list[Table | Plot]:
                 "survival",
                 fit.plot_survival,
                 "Predicted and observed survival",
-                "Patients are grouped by predicted risk. Lines are Kaplan-Meier curves, and circles "
-                "the mean predictions. These patients were fitted, so expect the groups to lie "
-                "closer together in new ones.",
+                "Patients are grouped by predicted risk. Lines are Kaplan-Meier curves, and "
+                "circles the mean predictions. These patients were fitted, so expect the groups to "
+                "lie closer together in new ones.",
             )
         )
     baseline = Table(
@@ -120,19 +120,21 @@ def findings(fit: "SurvivalFit") -> list[str]:
         return ["There were no features to select among."]
     chosen, table = fit.select(), fit.features()
     sentences = [
-        f"The model expects {table.inclusion.sum():.1f} of the {len(table):,} features to have an effect."
+        f"The model expects {table.inclusion.sum():.1f} of the {len(table):,} features to have an "
+        "effect."
     ]
     if chosen.empty:
         best = table.inclusion.idxmax()
         return [
             *sentences,
-            f"None is more likely in than out. The likeliest is {best}, at {table.inclusion[best]:.0%}.",
+            f"None is more likely in than out. The likeliest is {best}, at "
+            f"{table.inclusion[best]:.0%}.",
         ]
     more = f", and {len(chosen) - 12} more" * (len(chosen) > 12)
     return [
         *sentences,
-        f"More likely in than out: {', '.join(chosen.index[:12])}{more}. About "
-        f"{chosen.attrs['expected_fdr']:.0%} of these are expected to be false.",
+        f"More likely in than out: {', '.join(chosen.index[:12])}{more}. The "
+        f"share of these expected to be false is {chances([chosen.attrs['expected_fdr']])[0]}.",
     ]
 
 
@@ -140,9 +142,11 @@ def methods(fit: "SurvivalFit") -> str:
     """Describe the model and its priors."""
     model, size = fit.model, len(fit.coords.get("feature", []))
     cuts = f", cut at {', '.join(f'{cut:g}' for cut in model.cuts)}" if model.cuts else ""
+    rising = ", and these were forced to rise" * model.ordered_baseline
     rate = "was {:g}" if model.inclusion else "had a Beta({:g}, {:g}) prior"
     lasso = (
-        " Features were standardised, and each had an inclusion indicator and a Laplace coefficient "
+        " Features were standardised, and each had an inclusion indicator and a Laplace "
+        "coefficient "
         "whose rate was Gamma({:g}, {:g}).".format(*model.penalty_prior)
         + f" The probability of inclusion {rate.format(*model.inclusion_prior(size))}."
     )
@@ -155,11 +159,11 @@ def methods(fit: "SurvivalFit") -> str:
     )
     return (
         f"Survival was modelled in {len(fit.interval_ends)} intervals{cuts}, by a forward "
-        f"continuation ratio model with the complementary log-log link, after Seffernick and Archer "
-        f"(2024, PLoS ONE 19: e0300638). Censored patients were taken to survive "
+        "continuation ratio model with the complementary log-log link, after Seffernick and "
+        "Archer (2024, PLoS ONE 19: e0300638). Censored patients were taken to survive "
         f"{CENSORING[model.censoring]}. Each interval's log cumulative hazard had a normal prior "
-        f"with sd {model.baseline_sd:.3g}{', and these were forced to rise' * model.ordered_baseline}."
-        f"{lasso * bool(size)}{adjust * ('adjust_term' in fit.coords)}"
+        "with sd "
+        f"{model.baseline_sd:.3g}{rising}.{lasso * bool(size)}{adjust * bool(model.covariates())}"
     )
 
 

@@ -52,12 +52,11 @@ def simulate(
         rng.exponential(1 / censoring_rate, rows),
     )
     cuts = np.array(model.cuts or BALANCED_CUTS)
-    time, event = np.minimum(death, censoring), death <= censoring
     if model.cuts is None:
         # Patients are seen at the end of each interval, and some never return.
-        death = np.searchsorted(cuts, death) + 1
-        censoring = np.minimum(np.searchsorted(cuts, censoring) + 1, len(cuts))
-        time, event = np.minimum(death, censoring), death <= censoring
+        death = np.searchsorted(cuts, death) + 1.0
+        censoring = np.minimum(np.searchsorted(cuts, censoring) + 1.0, len(cuts))
+    time, event = np.minimum(death, censoring), death <= censoring
     own = {
         model.time: time,
         model.event: np.where(event, model.event_value, "censored")

@@ -111,9 +111,9 @@ def read_entries(
         if not model.average_repeats:
             repeated = np.isin(np.arange(len(table)), rows[~firsts | np.append(~firsts[1:], False)])
             raise InputError(
-                f"A person has the same {model.time!r} more than once ({tables.rows_named(repeated)}). "
-                f"If times start again each day, name that column in `within`. To average repeated "
-                f"entries, pass average_repeats=True."
+                f"A person has the same {model.time!r} more than once "
+                f"({tables.rows_named(repeated)}). If times start again each day, name that column "
+                "in `within`. To average repeated entries, pass average_repeats=True."
             )
         values = values.copy()
         values[rows[firsts]] = pd.DataFrame(values[rows]).groupby(firsts.cumsum()).mean()
@@ -138,7 +138,7 @@ def read_entries(
         raise InputError("No row holds a value of any series.")
     entries = _on_grid(given, step, beyond, model.time).with_present_people()
     if absent := len(subjects) - len(entries.subjects):
-        notes.append(f"{absent:,} people have no entry, and are left out.")
+        notes.append(f"People left out for having no entry: {absent:,}.")
     return Reading(entries, step, notes, tables.left_out(gaps, placed))
 
 
@@ -170,8 +170,8 @@ def _on_grid(given: Entries, step: int, beyond: int, name: str) -> Entries:
     first, last = seen.time[starts], np.maximum.reduceat(seen.time, starts)
     if (total := ((last - first) // step + 1).sum()) > MOST_ABSENT * len(seen.run) + 1000:
         raise InputError(
-            f"{name!r} spans {total:,.0f} steps and only {len(seen.run):,} hold entries. Number the "
-            f"occasions 1, 2, 3 and so on, or mark separate bursts with `within`."
+            f"{name!r} spans {total:,.0f} steps and only {len(seen.run):,} hold entries. Number "
+            "the occasions 1, 2, 3 and so on, or mark separate bursts with `within`."
         )
     lengths = ((last - first) // step + 1 + beyond).astype(np.intp)
     offsets = lengths.cumsum() - lengths

@@ -99,7 +99,8 @@ def compare_groups(fit: "VarFit", by: Any, prob: float) -> pd.DataFrame:
         cells = tables.column(table, by)[person >= 0].groupby(person[person >= 0])
         if (varies := cells.nunique() > 1).any():
             raise InputError(
-                f"{by!r} changes within a person, for {listing(names[at] for at in varies.index[varies])}."
+                f"{by!r} changes within a person, for "
+                f"{listing(names[at] for at in varies.index[varies])}."
             )
         by = cells.first().rename(names.__getitem__)
     if not isinstance(by, Mapping | pd.Series):

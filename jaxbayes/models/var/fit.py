@@ -45,7 +45,7 @@ class VarFit(Fit):
         return effects.summarised(draws, prob, {"subject": labels, **self.effect_axes})
 
     def subjects(self) -> pd.DataFrame:
-        """Give each person's number of entries, and the share of their draws that are stationary."""
+        """Give each person's number of entries, and the share of stationary draws."""
         return self._subjects.copy()
 
     def coefficients(self, prob: float = 0.95) -> pd.DataFrame:
@@ -94,7 +94,7 @@ class VarFit(Fit):
         return self.model.backtest(table, holdout, **{"seed": self.run.seed} | settings)
 
     def plot_network(self, kind: str = "temporal", subject: Any = None) -> "Figure":
-        """Draw a network's links whose intervals exclude zero; for one person, all that are large."""
+        """Draw the links whose intervals exclude zero; for one person, all large ones."""
         from jaxbayes.models.var import plots
 
         return plots.network(self, self.network(kind, subject), directed=kind == "temporal")
@@ -114,7 +114,7 @@ class VarFit(Fit):
     def plot_forecast(
         self, subject: Any = None, steps: int = 5, table: TableLike = None
     ) -> "Figure":
-        """Draw a fan chart of one person's next entries; by default, of the longest fitted diary."""
+        """Draw a fan chart of one person's next entries; by default, of the longest diary."""
         from jaxbayes.models.var import plots
 
         history = self.require_data("A fan chart") if table is None else tables.as_frame(table)

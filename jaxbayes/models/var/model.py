@@ -195,8 +195,8 @@ class HierarchicalVAR(Model[VarFit]):
         )
         if not (entries.observed & (entries.place >= self.lags)).any():
             raise InputError(
-                f"No run is longer than lags={self.lags}, so there is nothing to learn lagged effects "
-                f"from. Check `time` and `within`."
+                f"No run is longer than lags={self.lags}, so there is nothing to learn lagged "
+                "effects from. Check `time` and `within`."
             )
         scaling = find_scaling(model, entries)
         arrays = packing.pack(
@@ -213,10 +213,11 @@ class HierarchicalVAR(Model[VarFit]):
 
         runs, whole_runs = (entries.place == 0).sum(), (whole.place == 0).sum()
         notes = [
-            f"{entries.observed.sum():,} entries of {people:,} people in {runs:,} runs were analysed, "
-            f"on the series {', '.join(names)}.",
+            f"{entries.observed.sum():,} entries of {people:,} people in {runs:,} runs were "
+            f"analysed, on the series {', '.join(names)}.",
             *[
-                f"{missing.mean():.1%} of the values within runs are missing, and were drawn in the model."
+                f"{missing.mean():.1%} of the values within runs are missing, and were drawn in "
+                "the model."
             ]
             * bool(missing.any()),
             *[f"{runs - whole_runs:,} of the runs start where a covariate is unknown."]
@@ -262,7 +263,7 @@ class HierarchicalVAR(Model[VarFit]):
         rivals: Mapping[str, assessment.Rival] | None = None,
         **settings: Any,
     ) -> pd.DataFrame:
-        """Fit without each person's last `holdout` entries, forecast those, and score the forecasts.
+        """Fit without each person's last `holdout` entries, and score the forecasts of those.
 
         The result has MSE, 95% coverage and interval width by series and horizon, and "all" of
         each. Beside it stands the MSE of a least-squares VAR for each person, and of `rivals`: each

@@ -27,7 +27,9 @@ def network(fit: "VarFit", links: pd.DataFrame, directed: bool) -> Figure:
     """Draw the series on a circle, so that the networks can be compared."""
     count = len(fit.series)
     angles = np.pi / 2 - 2 * np.pi * np.arange(count) / count
-    points = dict(zip(fit.series, np.column_stack([np.cos(angles), np.sin(angles)]), strict=True))
+    points: dict[str, Any] = dict(
+        zip(fit.series, np.column_stack([np.cos(angles), np.sin(angles)]), strict=True)
+    )
     clear = (links.hdi_low > 0) | (links.hdi_high < 0)
     shown = links.assign(clear=clear)[clear | ("subject" in links) & (links["mean"].abs() >= LARGE)]
     side, loop = float(np.clip(4 + count / 5, 4.5, 9)), min(0.11, 1.3 / count)
@@ -81,7 +83,9 @@ def matrix(fit: "VarFit", variable: str, label: str) -> Figure:
     """Draw the posterior means of lag × to × from, with the lags side by side."""
     names = shorten(fit.series, 20)
     columns = [f"{name}, {lag} before" for lag in fit.coords["lag"] for name in names]
-    return heat_map(fit, side_by_side(fit.draws(variable).mean(0)), names, columns, label)
+    return heat_map(
+        fit, side_by_side(fit.draws(variable).mean(0)), names, columns, label, variable == "coef"
+    )
 
 
 def forecast(fit: "VarFit", table: pd.DataFrame, subject: Any, steps: int) -> Figure:
@@ -113,5 +117,5 @@ def forecast(fit: "VarFit", table: pd.DataFrame, subject: Any, steps: int) -> Fi
             axes.plot(ahead, bands[2, :, number], ".-", color=POSITIVE)
             axes.set_title(name, loc="left", size=9)
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        figure.supxlabel(f"Steps from the last entry of {shorten([labels[at]])[0]}", size=9)
+        figure.supxlabel(f"Steps from the last entry of subject {shorten([labels[at]])[0]}", size=9)
     return figure

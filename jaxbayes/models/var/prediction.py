@@ -59,10 +59,11 @@ class History:
         ahead = origins[:, None] + np.arange(1, most + 1)
         needed = np.arange(most) < np.reshape(steps, (-1, 1))
         if (unknown := (np.isnan(self.covariates[ahead]).any(2) & needed).any(1)).any():
+            people = (entries.subjects[at] for at in np.unique(entries.person[origins[unknown]]))
             raise InputError(
-                f"The forecast needs future covariates for "
-                f"{listing(entries.subjects[at] for at in np.unique(entries.person[origins[unknown]]))}. "
-                f"Add a row for each future time, with the covariates filled in and the series empty."
+                f"The forecast needs future covariates for {listing(people)}. "
+                "Add a row for each future time, with the covariates filled in and the series "
+                "empty."
             )
         shares = [0.5, *((1 + sign * prob) / 2 for prob in probs for sign in (-1, 1))]
         figures = np.empty((2 + len(shares), *ahead.shape, self.values.shape[1]))

@@ -47,7 +47,8 @@ def exhibits(fit: "VarFit") -> list[Table | Plot]:
             "effects",
             fit.effects,
             "Lagged effects in figures",
-            "The largest first. Each is the change that follows one more unit, on the modelled scale.",
+            "The largest first. Each is the change that follows one more unit, on the modelled "
+            "scale.",
             _effects_worded,
         ),
         *(Table(kind, partial(fit.network, kind)) for kind in kinds[1:]),
@@ -87,8 +88,8 @@ def findings(fit: "VarFit") -> list[str]:
         sentences.append(f"The largest between series: {', '.join(links)}.")
     if unsteady:
         sentences.append(
-            f"For {unsteady:,} people, over {1 - MOSTLY:.0%} of the draws are not stationary. Their "
-            f"diaries may drift, and their long forecasts are unreliable."
+            f"For {unsteady:,} people, over {1 - MOSTLY:.0%} of the draws are not stationary. "
+            "Their diaries may drift, and their long forecasts are unreliable."
         )
     return sentences
 
@@ -106,13 +107,15 @@ def methods(fit: "VarFit") -> str:
         f"Each series was scaled by {SCALES.get(model.standardize)}." * bool(model.standardize),
         "The population's effects had a doubly adaptive elastic-net prior, with Gamma({:g}, {:g}) "
         "on each squared lasso rate and Gamma({:g}, {:g}) on each ridge precision. Each person's "
-        "effects were normal about them, with half-t sds (df {:g}, scale {:g}). The precision of the "
+        "effects were normal about them, with half-t sds (df {:g}, scale {:g}). The precision of "
+        "the "
         "noise was Wishart (df {:g}, scale {:g}).".format(
             *priors.lasso, *priors.ridge, *priors.spread, *priors.noise
         ),
         (
             "Each person's means were multivariate normal, and so were a run's first entries about "
-            "them, with inverse Wishart covariances (df {:g}, scale {:g}). The population's means had "
+            "them, with inverse Wishart covariances (df {:g}, scale {:g}). The population's means "
+            "had "
             "prior sd {:g}.".format(*priors.covariance, model.location_sd)
         )
         * model.subject_means,

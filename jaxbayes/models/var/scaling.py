@@ -93,8 +93,8 @@ def check_series(model: "HierarchicalVAR", entries: Entries) -> list[str]:
     by_person = values.groupby(entries.person)
     if (flat := ~(by_person.max() > by_person.min()).any().to_numpy()).any():
         raise InputError(
-            f"The series {listing(names[flat])} is empty, or never changes within a person. Leave it "
-            f"out of `series`."
+            f"The series {listing(names[flat])} is empty, or never changes within a person. Leave "
+            "it out of `series`."
         )
     complete = values.dropna()
     telling = len(complete) >= 3 * len(names) and (complete.std() > 0).all()

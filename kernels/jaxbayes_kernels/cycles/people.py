@@ -74,7 +74,7 @@ def lognormal_survival(
     skip_prob: Float[Array, "draw count"],
     log_days: Float[Array, " point"],
 ) -> Float[Array, "person count point"]:
-    """Give the chance that the next length has each count, and a true cycle longer than each point."""
+    """Give the joint chance of each count and of a true cycle longer than each point."""
 
     def one(person: tuple[Array, Array]) -> Array:
         scores = (log_days - person[0][:, None]) * jnp.sqrt(person[1] / 2)[:, None]

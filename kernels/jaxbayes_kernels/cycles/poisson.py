@@ -1,4 +1,4 @@
-"""Poisson SkipTrack: each person has a rate and a propensity to skip, and people are independent."""
+"""Poisson SkipTrack: each person has a rate and a propensity to skip of their own."""
 
 from collections.abc import Callable
 from functools import cache

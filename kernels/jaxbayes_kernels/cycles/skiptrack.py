@@ -1,6 +1,6 @@
 """SkipTrack: log lengths are normal about a person's level, plus the log of the cycles spanned."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -230,7 +230,7 @@ def update_levels(
     still = jnp.zeros_like(pull)
     mean = shared.mean + normal_from_precision(information, pull, normal[:terms], still, RELAXATION)
     if data.within is not None:
-        scatter = each_slab(lambda *slab: _scatter(*slab, mean), *cycles, tally.average)
+        scatter = each_slab(partial(_scatter, mean=mean), *cycles, tally.average)
         tally = tally._replace(scatter=scatter)
 
     centre = predicted(linear, mean)

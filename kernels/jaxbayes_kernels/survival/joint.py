@@ -18,8 +18,8 @@ from jaxbayes_kernels.survival.model import (
     listed,
 )
 
-# A little over a quarter turn of a standard normal, which leaves no correlation.
-TRAJECTORY = 1.8
+# Rounded up to whole steps, about a quarter turn of a standard normal: no correlation is left.
+TRAJECTORY = 1.4
 MOST_STEPS = 24
 # An interval without events has a wall on one side, which its average information hides.
 WALL = 0.5
@@ -86,7 +86,7 @@ def cell_information(
 
 
 def _gather(coef: Array, turn: Array, data: SurvivalData, room: int) -> Any:
-    """Return the positions, columns and values of the moving coefficients, and the others' score."""
+    """Return the moving coefficients' positions, columns and values, and the others' score."""
     nothing = jnp.zeros_like(data.survived[0])
     if not room:
         return None, data.features, coef, nothing

@@ -14,7 +14,7 @@ type Baseline = Float[Array, " interval"]
 
 
 class Adjustment(NamedTuple):
-    """Centred covariates that are always in, with independent normal priors, and the user's units."""
+    """Centred covariates that are always in, their normal priors, and the user's units."""
 
     design: Float[Array, "term person"]
     prior_mean: Float[Array, " term"]

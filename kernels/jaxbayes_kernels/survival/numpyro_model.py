@@ -16,7 +16,7 @@ from jaxbayes_kernels.survival.model import SurvivalData, SurvivalState, baselin
 
 @cache
 def survival_model(ordered: bool) -> Callable[[SurvivalData], None]:
-    """Write the model. Coefficients are uncentred, since most are excluded and follow their prior."""
+    """Write the model. Coefficients are uncentred, since most follow their prior."""
 
     def model(data: SurvivalData) -> None:
         priors, adjustment, size = data.priors, data.adjustment, len(data.features)

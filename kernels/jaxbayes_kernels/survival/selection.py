@@ -53,7 +53,7 @@ def flip(
         state.rate / (1 - state.rate) * state.penalty * jnp.sqrt(jnp.pi / 2 / precision)
     )
 
-    def visit(turn: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def visit(turn: Array, carry: Any) -> Any:
         coef, score, value, slope = carry
         feature = visits[turn]
         column, old = data.features[feature], coef[feature]

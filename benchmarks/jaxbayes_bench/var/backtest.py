@@ -1,0 +1,37 @@
+"""The source study's rival in forecasting: an elastic net for each person."""
+
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from jaxbayes.config import read_config
+from jaxbayes.errors import InputError
+from jaxbayes.models.var import HierarchicalVAR
+from jaxbayes.tables import Values
+
+FOLDS, PENALTIES = 5, 20
+
+
+def experiment(path: Path, data: Path | None, holdout: int) -> pd.DataFrame:
+    """Backtest the model of a config."""
+    config = read_config(path, data)
+    if not isinstance(config.model, HierarchicalVAR):
+        raise InputError(f"{path} is not the config of a HierarchicalVAR.")
+    rivals = {"elastic_net": elastic_net} if find_spec("sklearn") else {}
+    return config.model.backtest(config.table, holdout, rivals, **config.settings).reset_index()
+
+
+def elastic_net(sources: Values, targets: Values) -> Values:
+    """Fit each of one person's series, with equal penalties whose size is cross-validated."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import ElasticNetCV
+
+    coef = np.vstack([targets.mean(0), np.zeros((sources.shape[1], targets.shape[1]))])
+    for series, target in enumerate(targets.T if len(targets) >= FOLDS else ()):
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            found = ElasticNetCV(alphas=PENALTIES, cv=FOLDS).fit(sources, target)
+        coef[:, series] = found.intercept_, *found.coef_
+    return coef
