@@ -9,6 +9,7 @@ from jaxbayes.models import MODELS
 if TYPE_CHECKING:
     from jaxbayes.comparison import compare as compare
     from jaxbayes.fit import Fit as Fit
+    from jaxbayes.fitting import fit_many as fit_many
     from jaxbayes.models.custom import NumPyroModel as NumPyroModel
     from jaxbayes.models.cycles import PoissonSkipTrack as PoissonSkipTrack
     from jaxbayes.models.cycles import SkipTrack as SkipTrack
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from jaxbayes.models.regression import BivariateLogistic as BivariateLogistic
     from jaxbayes.models.survival import DiscreteSurvival as DiscreteSurvival
     from jaxbayes.models.var import HierarchicalVAR as HierarchicalVAR
+    from jaxbayes.run.hosts import join_cluster as join_cluster
     from jaxbayes.saving import load as load
     from jaxbayes.tables import read_table as read_table
 
@@ -27,6 +29,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "Fit": "jaxbayes.fit",
     "compare": "jaxbayes.comparison",
+    "fit_many": "jaxbayes.fitting",
+    "join_cluster": "jaxbayes.run.hosts",
     "load": "jaxbayes.saving",
     "read_table": "jaxbayes.tables",
     **MODELS,

@@ -1,5 +1,6 @@
 """The `jaxbayes` command. Heavy imports wait until a command runs."""
 
+import logging
 import os
 import warnings
 from collections.abc import Iterator
@@ -25,28 +26,66 @@ def main() -> None:
 @app.command()
 def fit(
     config: Annotated[Path, typer.Argument(help="A TOML file: data, model and run settings.")],
-    out: Annotated[Path, typer.Option(help="The folder for the results.")],
+    out: Annotated[str, typer.Option(help="The folder or URL for the results.")],
     data: Annotated[
         Path | None, typer.Option(help="A table to use in place of the config's.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace results in that folder.")] = False,
+    checkpoint: Annotated[bool, typer.Option(help="Save as it goes, in order to resume.")] = True,
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="Share the chains among several processes.")
+    ] = False,
+    coordinator: Annotated[
+        str | None, typer.Option(help="The first process's host:port. By default, the cluster's.")
+    ] = None,
+    processes: Annotated[int | None, typer.Option(help="How many processes there are.")] = None,
+    process: Annotated[int | None, typer.Option(help="This one's number, from 0.")] = None,
 ) -> None:
-    """Fit a model, and write its draws, tables and report.
+    """Fit a model, and write its draws, tables and report. Run again, it resumes.
 
     Exits with 0 if it converged, 3 if it did not, and 2 on bad input.
     """
-    from jaxbayes.config import read_config
-    from jaxbayes.results import check_folder, write_results
+    from jaxbayes.batch import run_job, was_interrupted
+    from jaxbayes.config import read_variants
+    from jaxbayes.run.hosts import ALONE, join_cluster
 
     with plain_messages():
-        job = read_config(config, data)
-        check_folder(out, force)
+        if not distributed and (coordinator, processes, process) != (None, None, None):
+            raise InputError("--coordinator, --processes and --process need --distributed.")
+        hosts = join_cluster(coordinator, processes, process) if distributed else ALONE
+        configs = read_variants(config, data)
         _cache_compiled_code()
-        result = job.model.fit(job.table, **job.settings)
-        write_results(result, out)
-    typer.echo(f"{result}\nReport: {out / 'report.html'}")
-    if not result.converged:
-        raise typer.Exit(INTERRUPTED if result.run.stop == "interrupted" else NOT_CONVERGED)
+        with _log_lines(hosts.number == 0):
+            fits = run_job(configs, out, force, checkpoint, distributed)
+    for name, result in fits.items() if hosts.number == 0 else ():
+        report = "/".join(filter(None, [out.removesuffix("/"), name, "report.html"]))
+        typer.echo(f"{name}{': ' * bool(name)}{result}\nReport: {report}")
+    if was_interrupted(configs, fits):
+        raise typer.Exit(INTERRUPTED)
+    if not all(result.converged for result in fits.values()):
+        raise typer.Exit(NOT_CONVERGED)
+
+
+@app.command()
+def devices() -> None:
+    """Say what a fit will run on, and how to use an accelerator that is idle."""
+    from jaxbayes.devices import describe_devices
+
+    with plain_messages():
+        typer.echo("\n".join(describe_devices()))
+
+
+@contextmanager
+def _log_lines(wanted: bool) -> Iterator[None]:
+    log, handler = logging.getLogger("jaxbayes"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.setLevel(logging.INFO if wanted else logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
 
 
 @contextmanager

@@ -2,16 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import logsumexp
 
 from jaxbayes.errors import InputError
 from jaxbayes.fit import Fit
 
 UNRELIABLE_K = 0.7
+# Below this variance of a row's log-likelihood its importance weights are within 1% of full
+# efficiency, and Pareto smoothing changes nothing that shows.
+EVEN_VARIANCE = 0.01
+FEWEST_SMOOTHED = 100
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,23 @@ class Loo:
     pointwise: pd.DataFrame = field(repr=False)
     observations: str = field(repr=False)
 
+    @classmethod
+    def from_terms(
+        cls, pointwise: pd.DataFrame, within: Any, mean: Any, at_mean: Any, observations: str
+    ) -> Self:
+        """Add up the observations' lppd, mean log-likelihood, and log-likelihood at the mean."""
+        weights, elpd = pointwise.weight.to_numpy(), pointwise.elpd.to_numpy()
+        p_dic = float(2 * weights @ (at_mean - mean))
+        return cls(
+            elpd=float(weights @ elpd),
+            se=error_of_sum(elpd, weights),
+            p_loo=float(weights @ (within - elpd)),
+            dic=2 * p_dic - 2 * float(weights @ at_mean),
+            p_dic=p_dic,
+            pointwise=pointwise,
+            observations=observations,
+        )
+
     @property
     def unreliable(self) -> int:
         """Count the observations with Pareto k above 0.7, whose estimates cannot be trusted."""
@@ -40,9 +62,10 @@ class Loo:
 
 
 def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
-    """Rank fits of the same rows by LOO, best first, with DIC beside it.
+    """Set fits of one family side by side.
 
-    `elpd_diff` is the distance from the best, and `se_diff` its standard error.
+    Regressions and survival models of the same rows are ranked by LOO, best first, with DIC beside
+    it. `elpd_diff` is the distance from the best, and `se_diff` its standard error.
     """
     if (
         not isinstance(fits, Mapping)
@@ -52,6 +75,12 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
         raise InputError(
             'compare takes two or more named fits, as in {"logit": one, "probit": other}.'
         )
+    if len({fit.title for fit in fits.values()}) > 1:
+        raise InputError(
+            "These fits are of different families, and have no likelihood by row in common."
+        )
+    if not any(fit.has_loo for fit in fits.values()):
+        return _overviews(fits)
     loos = {name: fit.loo() for name, fit in fits.items()}
     ranked = sorted(loos, key=lambda name: -loos[name].elpd)
     best = loos[ranked[0]]
@@ -75,9 +104,35 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
             "dic": loo.dic,
             "dic_diff": loo.dic - min(each.dic for each in loos.values()),
             "unreliable": loo.unreliable,
-            "converged": fits[name].converged,
         }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model").join(_overviews(fits))
+
+
+def side_by_side(fits: Mapping[str, Fit]) -> pd.DataFrame:
+    """Compare fits if they are of the same rows, and otherwise list their own figures."""
+    if not all(fit.has_loo for fit in fits.values()):
+        return compare(fits)
+    loos = [fit.loo() for fit in fits.values()]
+    if len({loo.observations for loo in loos}) == 1:
+        return compare(fits)
+    own = [(loo.pointwise.weight.sum(), loo.elpd, loo.se) for loo in loos]
+    table = _overviews(fits)
+    return pd.DataFrame(own, table.index, ["observations", "elpd_loo", "se"]).join(table)
+
+
+def smoothed(terms: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Give each row's PSIS elpd and Pareto k, from row × draw log-likelihoods."""
+    from arviz_stats.base import array_stats
+
+    with np.errstate(all="ignore"):
+        log_weights, shape = array_stats.psislw(terms, r_eff=1, axis=-1)
+    return logsumexp(log_weights + terms, 1), shape
+
+
+def _overviews(fits: Mapping[str, Fit]) -> pd.DataFrame:
+    among = list(fits.values())
+    rows = [fit.overview(among) | {"converged": fit.converged} for fit in among]
+    return pd.DataFrame(rows, pd.Index(list(fits), name="model"))
 
 
 def error_of_sum(terms: NDArray[Any], weights: NDArray[Any]) -> float:

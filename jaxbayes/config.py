@@ -1,9 +1,11 @@
-"""TOML configs: a table, a model and the settings of its run."""
+"""TOML configs: a table, a model, the settings of its run, and any variants."""
 
 import inspect
+import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,12 @@ from jaxbayes.model import Model
 from jaxbayes.models import MODELS, model_type
 from jaxbayes.run.settings import Settings
 from jaxbayes.tables import read_table
+
+SECTIONS = "data", "model", "run", "variants"
+# A variant's name is that of its folder.
+VARIANT_NAME = re.compile(r"\w[\w.=+-]{0,63}")
+# Someone else's config must not choose where a run sends its state.
+COMMAND_LINE_ONLY = {"checkpoint": "--out", "distributed": "--distributed"}
 
 
 @dataclass(frozen=True)
@@ -26,35 +34,83 @@ class Config:
 
 
 def read_config(path: Path, data: Path | None = None) -> Config:
-    """Read a config. `data` takes the place of the table that it names."""
+    """Read a config without its variants. `data` takes the place of the table that it names."""
+    return _read(path, data, with_variants=False)[""]
+
+
+def read_variants(path: Path, data: Path | None = None) -> dict[str, Config]:
+    """Read each variant of a config by name; if it has none, the config itself under ""."""
+    return _read(path, data, with_variants=True)
+
+
+def _read(path: Path, data: Path | None, with_variants: bool) -> dict[str, Config]:
     try:
         sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the config {path}: {error}") from error
     for name, section in sections.items():
-        require_known(name, ("data", "model", "run"), "config section")
+        require_known(name, SECTIONS, "config section")
         if not isinstance(section, dict):
             raise InputError(f"In {path}, {name} must be a section, headed [{name}].")
-    source, arguments, settings = (sections.get(name, {}) for name in ("data", "model", "run"))
+    source, arguments, settings, variants = (sections.get(name, {}) for name in SECTIONS)
     if "name" not in arguments:
         raise InputError(f"{path} needs a name under [model], one of: {', '.join(MODELS)}.")
     if arguments["name"] == "NumPyroModel":
         raise InputError("A config runs no code, so fit a NumPyroModel from Python.")
-    model = _call(model_type(str(arguments.pop("name"))), arguments, "[model]")
+    kind = model_type(str(arguments.pop("name")))
+    for name in COMMAND_LINE_ONLY.keys() & settings.keys():
+        raise InputError(f"A config cannot set {name}: the option {COMMAND_LINE_ONLY[name]} does.")
     Settings.from_keywords(settings)
+    variants = _checked(variants) if with_variants and variants else {"": {}}
+    files = {name: own.pop("data", None) for name, own in variants.items()}
+    models = {
+        name: _call(kind, arguments | own, f"[variants.{name}]" if name else "[model]")
+        for name, own in variants.items()
+    }
 
     simulation, named = source.pop("simulate", None), source.pop("path", None)
-    further = {name: source.pop(name) for name in model.further_tables if name in source}
-    if data is None and (simulation is None) == (named is None):
-        raise InputError(f"{path} needs either a path under [data] or a [data.simulate] section.")
-    if data is None and simulation is not None:
-        return Config(model, _call(model.simulate, simulation, "[data.simulate]").table, settings)
+    further = {name: source.pop(name) for name in kind.further_tables if name in source}
 
-    def read(file: Path) -> Any:
-        return _call(read_table, source | {"path": file}, "[data]")
+    @cache
+    def read(file: Path | None) -> Any:
+        if file is not None:
+            return _call(read_table, source | {"path": file}, "[data]")
+        if (simulation is None) == (named is None):
+            raise InputError(
+                f"{path} needs either a path under [data] or a [data.simulate] section."
+            )
+        if simulation is None:
+            return read(path.parent / str(named))
+        return _call(
+            _call(kind, arguments, "[model]").simulate, simulation, "[data.simulate]"
+        ).table
 
-    settings |= {name: read(path.parent / str(file)) for name, file in further.items()}
-    return Config(model, read(data or path.parent / str(named)), settings)
+    others = {name: read(path.parent / str(file)) for name, file in further.items()}
+    configs = {}
+    for name, file in files.items():
+        model, table = models[name].with_tables(
+            read(path.parent / str(file) if file else data), **others
+        )
+        configs[name] = Config(model, table, settings)
+    return configs
+
+
+def _checked(variants: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    for name, own in variants.items():
+        if (
+            not VARIANT_NAME.fullmatch(name)
+            or not isinstance(own, dict)
+            or name.lower() in ("checkpoint", "comparison.csv")
+        ):
+            raise InputError(
+                f"{name!r} cannot be a variant. Each is a section such as [variants.probit], whose "
+                f"name has only letters, digits and . = + - _"
+            )
+    if len(variants) < 2 or len(set(map(str.casefold, variants))) < len(variants):
+        raise InputError(
+            "[variants] needs two or more sections, whose names differ in more than case."
+        )
+    return variants
 
 
 def _call(function: Callable[..., Any], arguments: Any, section: str) -> Any:

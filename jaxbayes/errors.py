@@ -14,6 +14,10 @@ class InputError(ValueError):
     """The data or the settings cannot be used. The message names the cause and the mend."""
 
 
+class UnusableCheckpoint(InputError):
+    """A checkpoint is damaged, or belongs to other data or settings."""
+
+
 class SamplingError(RuntimeError):
     """A chain reached a state that is not finite."""
 

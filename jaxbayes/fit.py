@@ -1,11 +1,10 @@
 """The result of fitting any model."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,11 +12,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from jaxbayes.errors import InputError, require_known
+from jaxbayes.files import Location
+from jaxbayes.fitting import extend
 from jaxbayes.intervals import describe
 from jaxbayes.report.exhibits import Plot, Table
 from jaxbayes.run import verdict as rule
 from jaxbayes.run.diagnostics import diagnose
-from jaxbayes.run.runner import RunInfo, Timing
+from jaxbayes.run.job import RunInfo, Timing
 from jaxbayes.variables import Coords, Variable
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from jaxbayes.comparison import Loo
 
 ADVICE = {
-    "draws": "Fit again without `draws` to run until it converges.",
+    "draws": "Extend the fit, or fit again without `draws` to run until it converges.",
     "max_draws": "Raise `max_draws`, and check the notes on the data for a cause.",
     "interrupted": "The run was interrupted; fit again and let it finish.",
 }
@@ -42,9 +43,11 @@ class Fit(ABC):
         run: The settings that the run resolved, its seed among them.
         notes: What was done to the data, in sentences.
         data: The table that was fitted. A loaded fit may lack it.
+        resumable: Where the chains stood at the end, or the checkpoint that holds it, or None.
     """
 
     title: ClassVar[str]
+    has_loo: ClassVar[bool] = False
 
     model: Any
     idata: xr.DataTree
@@ -56,6 +59,7 @@ class Fit(ABC):
     facts: Mapping[str, Any]
     fingerprint: str
     data: Any
+    resumable: Any = None
     _summaries: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
 
     @abstractmethod
@@ -153,6 +157,20 @@ class Fit(ABC):
         """Estimate how well the model predicts each row when that row is left out."""
         raise InputError(f"A {type(self.model).__name__} has no likelihood by row to compare on.")
 
+    def overview(self, among: Sequence["Fit"]) -> dict[str, Any]:
+        """Give a few figures by which to tell this fit from some variants of it."""
+        return {}
+
+    def extend(self, draws: int, **settings: Any) -> Self:
+        """Return the fit that this run would have made with `draws` more for each chain.
+
+        The chains go on from where they stopped. A loaded or very large fit does not hold that
+        point, and retraces its steps unless it has a `checkpoint`. The other settings allowed are
+        `devices`, `distributed`, `memory_gb` and `progress`.
+        """
+        extended: Self = extend(self, draws, settings)
+        return extended
+
     def tables(self) -> dict[str, pd.DataFrame]:
         """Make every table that the command line writes and the report shows."""
         return {name: table.copy() for name, table in self._tables.items()}
@@ -168,13 +186,13 @@ class Fit(ABC):
 
         return traces(self, count)
 
-    def report(self, path: str | os.PathLike[str]) -> None:
+    def report(self, path: Location) -> None:
         """Write one HTML file that needs nothing else to display."""
         from jaxbayes.report.page import write_report
 
         write_report(self, path)
 
-    def save(self, path: str | os.PathLike[str], include_data: bool = False) -> None:
+    def save(self, path: Location, include_data: bool = False) -> None:
         """Write the fit as netCDF. With `include_data` it holds the columns that were fitted."""
         from jaxbayes.saving import save
 

@@ -1,21 +1,20 @@
 """What every model has in common."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from jaxbayes.errors import InputError, require_known, warn_of
+from jaxbayes.errors import InputError
 from jaxbayes.fit import Fit
-from jaxbayes.run.runner import Job, Outcome, run
+from jaxbayes.fitting import fit_one
+from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.tables import TableLike, as_frame, fingerprint_columns
-from jaxbayes_kernels.contract import DIVERGING
 
 
 class Simulation(NamedTuple):
@@ -82,6 +81,14 @@ class Model[FitType: Fit](ABC):
         """Give the arguments that build this model again."""
         return asdict(self)
 
+    def with_tables(self, data: Any, **further: Any) -> tuple["Model[Any]", Any]:
+        """Join any `further_tables` to the data, and give the model that reads the result."""
+        return self, data
+
+    def identity(self) -> Any:
+        """Give what a checkpoint must share with this model. It converts to JSON."""
+        return type(self).__name__, self.arguments()
+
     @classmethod
     def restore(cls, arguments: dict[str, Any], supplied: Any) -> Self:
         """Build a saved model again. `supplied` is what the user passed to `load` as `model`."""
@@ -103,68 +110,8 @@ class Model[FitType: Fit](ABC):
         """Fit a pandas or polars frame, or a file. By default, run until the chains converge.
 
         The keywords are `chains`, `warmup`, `draws`, `max_draws`, `seed`, `sampler`, `dtype`,
-        `devices`, `memory_gb` and `progress`; `jaxbayes.run.settings.Settings` describes them.
+        `devices`, `distributed`, `checkpoint`, `memory_gb` and `progress`;
+        `jaxbayes.run.settings.Settings` describes them.
         """
-        checked = Settings.from_keywords(settings)
-        require_known(checked.sampler, ("auto", *self.samplers), "sampler")
-        table = self.read(data)
-        problem = self.prepare(table, checked)
-        warn_of(problem.cautions)
-        outcome = run(problem.job, checked)
-        divergences = _divergences(outcome)
-        warn_of(divergences)
-        began = time.perf_counter()
-        idata = _inference_data(problem, outcome)
-        summarising = outcome.timing.diagnostics + time.perf_counter() - began
-        fit: FitType = self.fit_type(
-            model=problem.model,
-            idata=idata,
-            variables=problem.job.variables,
-            diagnostics=outcome.diagnostics,
-            timing=replace(outcome.timing, diagnostics=summarising),
-            run=outcome.info,
-            notes=(*problem.notes, *problem.cautions, *divergences),
-            facts=problem.facts,
-            fingerprint=problem.fingerprint,
-            data=table,
-        )
-        if not fit.converged:
-            warn_of([fit.verdict])
+        fit: FitType = fit_one(self, data, Settings.from_keywords(settings))
         return fit
-
-
-def _divergences(outcome: Outcome) -> list[str]:
-    flags = outcome.draws.get(DIVERGING)
-    if flags is None or not flags.any():
-        return []
-    return [
-        f"{flags.sum():,} of {flags.size:,} draws came from trajectories that diverged, so the "
-        f"chains may have missed a narrow part of the posterior. Tighter priors, a non-centred "
-        f"form or smaller steps usually help."
-    ]
-
-
-def _inference_data(problem: Problem, outcome: Outcome) -> xr.DataTree:
-    variables, coords = problem.job.variables, problem.job.coords
-
-    def dataset(arrays: Mapping[str, NDArray[Any]], leading: dict[str, range]) -> xr.Dataset:
-        labelled = {name: ((*leading, *variables[name].dims), arrays[name]) for name in arrays}
-        used = {dim: list(coords[dim]) for name in arrays for dim in variables[name].dims}
-        return xr.Dataset(labelled, leading | used, {"inference_library": "jaxbayes"})
-
-    # Each recorded array is let go once it is expanded, which lowers the peak of memory.
-    draws = problem.to_user_units(
-        {
-            name: variable.expand(outcome.draws.pop(name), coords)
-            for name, variable in variables.items()
-            if name in outcome.draws
-        }
-    )
-    sample = {"chain": range(outcome.info.chains), "draw": range(outcome.info.draws)}
-    groups = {"posterior": dataset(draws, sample)}
-    if DIVERGING in outcome.draws:
-        flags = ("chain", "draw"), outcome.draws[DIVERGING][..., 0]
-        groups["sample_stats"] = xr.Dataset({DIVERGING: flags}, sample)
-    if outcome.averages:
-        groups["posterior_means"] = dataset(outcome.averages, {})
-    return xr.DataTree.from_dict(groups | problem.to_groups(outcome.thinned))

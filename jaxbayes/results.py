@@ -2,16 +2,19 @@
 
 import json
 import platform
-import tempfile
+from collections.abc import Sequence
 from importlib.metadata import version
-from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from jaxbayes.errors import InputError
-from jaxbayes.files import replacing
+from jaxbayes.files import Location, entries, replacing
 from jaxbayes.fit import Fit
 from jaxbayes.saving import describe_fit
 from jaxbayes.tables import write_csv
 
+CHECKPOINT, COMPARISON, RECORD = "checkpoint", "comparison.csv", "run.json"
 PACKAGES = "jaxbayes", "jax", "jaxlib", "numpy", "scipy", "pandas", "xarray", "arviz"
 
 
@@ -20,16 +23,21 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
 
 
-def check_folder(folder: Path, force: bool) -> None:
+def check_folder(folder: Any, variants: Sequence[str], force: bool) -> None:
     """Before any work, make sure that results can be written and will replace nothing unasked."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        with replacing(probe := folder / ".jaxbayes-probe") as partial:
+            partial.touch()
+        probe.unlink()
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error}") from error
-    if not force and any(
+    # An unfinished job may replace what it wrote itself: the folder was checked at its start.
+    resuming = bool(entries(folder / CHECKPOINT)) and not _is_finished(folder)
+    places = {folder, *(folder / name for name in filter(None, variants))}
+    if not (force or resuming) and any(
         not path.name.startswith(".") and path.suffix in (".nc", ".csv", ".html", ".json")
-        for path in folder.iterdir()
+        for place in places
+        for path in entries(place)
     ):
         raise InputError(
             f"{folder} already holds results or tables that this run might replace. Choose "
@@ -37,14 +45,13 @@ def check_folder(folder: Path, force: bool) -> None:
         )
 
 
-def write_results(fit: Fit, folder: Path) -> None:
+def write_results(fit: Fit, folder: Any) -> None:
     """Write the fit first, so that a later failure loses no draws, and `run.json` last."""
-    record = folder / "run.json"
+    record = folder / RECORD
     record.unlink(missing_ok=True)
     fit.save(folder / "fit.nc")
     for name, table in {"summary": fit.summary(), **fit.tables()}.items():
-        with replacing(folder / f"{name}.csv") as partial:
-            write_csv(table, partial)
+        write_table(table, folder / f"{name}.csv")
     fit.report(folder / "report.html")
     facts = {
         "converged": fit.converged,
@@ -54,3 +61,17 @@ def write_results(fit: Fit, folder: Path) -> None:
     }
     with replacing(record) as partial:
         partial.write_text(json.dumps(facts, indent=2) + "\n", encoding="utf-8")
+
+
+def write_table(table: pd.DataFrame, path: Location) -> None:
+    """Write a table as CSV."""
+    with replacing(path) as partial:
+        write_csv(table, partial)
+
+
+def _is_finished(folder: Any) -> bool:
+    record = folder / RECORD
+    return bool(
+        (folder / COMPARISON).exists()
+        or (record.exists() and b'"stop": "interrupted"' not in record.read_bytes())
+    )

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 from dataclasses import asdict
 from typing import Any
 
@@ -12,10 +11,10 @@ import xarray as xr
 
 from jaxbayes import __version__
 from jaxbayes.errors import InputError
-from jaxbayes.files import replacing
+from jaxbayes.files import Location, located, replacing
 from jaxbayes.fit import Fit
 from jaxbayes.models import model_type
-from jaxbayes.run.runner import RunInfo, Timing
+from jaxbayes.run.job import RunInfo, Timing
 from jaxbayes.tables import TableLike
 from jaxbayes.variables import Variable
 
@@ -34,7 +33,7 @@ def describe_fit(fit: Fit) -> dict[str, Any]:
     }
 
 
-def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
+def save(fit: Fit, path: Location, include_data: bool) -> None:
     """Write a fit; see `Fit.save`."""
     header = describe_fit(fit) | {
         "variables": {name: asdict(variable) for name, variable in fit.variables.items()},
@@ -62,13 +61,13 @@ def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
         tree.to_netcdf(partial, engine="h5netcdf", encoding={"/posterior": mostly_zeros})
 
 
-def load(path: str | os.PathLike[str], data: TableLike | None = None, model: Any = None) -> Any:
+def load(path: Location, data: TableLike | None = None, model: Any = None) -> Any:
     """Open a saved fit. Pass the fitted table as `data` for what needs its rows.
 
     A file holds no code, so a `NumPyroModel` predicts only if it is passed again as `model`.
     """
     try:
-        with xr.open_datatree(path, engine="h5netcdf") as opened:
+        with located(path).open("rb") as file, xr.open_datatree(file, engine="h5netcdf") as opened:
             tree = opened.load()
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot open {path} as a saved fit: {error}") from error

@@ -78,6 +78,9 @@ def test_data_option_takes_the_place_of_the_configs_table(run, tmp_path):
         ("survey.csv", "absent.csv", "Cannot read"),
         ('path = "survey.csv"', "", "needs either a path"),
         ("[model]", "skip_rows = 'one'\n[model]", "skip_rows must be"),
+        ("[data]", "[run]\ncheckpoint = 'memory://elsewhere'\n[data]", "cannot set checkpoint"),
+        ("[data]", "[variants.a]\n[variants.'../b']\n[data]", "cannot be a variant"),
+        ("[data]", "[variants.a]\n[variants.b]\nT = 1\n[data]", "[variants.b] key 'T'"),
         ("[model]", "separator = 1\n[model]", "separator must be"),
         ('"school"', "school", "line 5"),
         ("[data]", "[run]\nchains = 'four'\n[data]", "chains must be"),
@@ -108,3 +111,44 @@ def test_bad_configs_exit_with_2_and_name_the_cause(run, old, new, message):
 def test_real_surveys_converge_with_default_settings(run, shared, table, arguments):
     config = f"[model]\nname = 'CopulaGraph'\n{arguments}\n[run]\nseed = 1"
     assert run(config, "--data", shared / "data" / table).exit_code == 0
+
+
+def test_variants_get_a_folder_each_and_one_comparison(run, tmp_path, survey):
+    survey[::-1].to_csv(tmp_path / "other.csv", index=False)
+    variants = '[run]\nseed = 1\n[variants.loose]\nt = 1\n[variants.other]\ndata = "other.csv"\n'
+    assert run(SURVEY + variants).exit_code == 0
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "loose",
+        "other",
+        "comparison.csv",
+    }
+    assert pd.read_csv(tmp_path / "out/comparison.csv").model.tolist() == ["loose", "other"]
+    assert jb.load(tmp_path / "out/loose/fit.nc").model.t == 1
+    assert jb.load(tmp_path / "out/other/fit.nc", data=survey[::-1]).model.t != 1
+    assert "--force" in run(SURVEY + variants).stderr
+
+
+def test_the_checkpoint_of_another_run_is_replaced_only_on_request(run, tmp_path, model, survey):
+    model.fit(survey, seed=2, checkpoint=tmp_path / "out/checkpoint")
+    refused = run(SURVEY + "[run]\nseed = 1")
+    assert refused.exit_code == 2 and "differs in its seed" in refused.stderr
+    assert run(SURVEY + "[run]\nseed = 1", "--force").exit_code == 0
+    assert not (tmp_path / "out/checkpoint").exists()
+
+
+def test_results_can_go_to_an_object_store(run, tmp_path, fit):
+    url = f"memory://{tmp_path.name}/out"
+    result = run(SURVEY + "[run]\nseed = 1", "--out", url)
+    assert result.exit_code == 0 and f"{url}/report.html" in result.stdout
+    assert jb.load(f"{url}/fit.nc").run == fit.run
+    assert run(SURVEY, "--out", url).exit_code == 2
+
+
+def test_devices_names_an_idle_card_and_the_extra_for_it(tmp_path, monkeypatch):
+    (card := tmp_path / "0000:00:04.0").mkdir()
+    (card / "vendor").write_text("0x1ae0\n")
+    monkeypatch.setattr("jaxbayes.devices.PCI_DEVICES", tmp_path)
+    for kind, advised in (("0x020000", False), ("0xff0000", True)):
+        (card / "class").write_text(kind)
+        answer = CliRunner().invoke(cli.app, ["devices"]).stdout
+        assert answer.startswith("A fit will run") and ('".[tpu]"' in answer) == advised

@@ -42,6 +42,7 @@ def run(
     data: Annotated[Path | None, typer.Option(help="A table with the workload's columns.")] = None,
     blocks: Annotated[bool, typer.Option(help="Time each block of the sweep.")] = True,
     peers: Annotated[bool, typer.Option(help="Run the peers that are installed.")] = True,
+    quick: Annotated[bool, typer.Option(help="One short fit of each family, alone.")] = False,
     seed: Seed = 1,
     output: Output = None,
 ) -> None:
@@ -51,11 +52,13 @@ def run(
 
     with plain_messages():
         known = suite.WORKLOADS
-        chosen = [known[require_known(name, known, "workload")] for name in workloads or known]
+        names = workloads or (suite.QUICK if quick else known)
+        chosen = [known[require_known(name, known, "workload")] for name in names]
         cases = [
             Case(workload, each, seed, data)
             for workload in chosen
-            for each in [suite.parse_size(text, workload) for text in size or ()] or workload.sizes
+            for each in [suite.parse_size(text, workload) for text in size or ()]
+            or workload.sizes[: 1 if quick else None]
         ]
         if cores is not None:
             machine.restrict_cores(cores)
@@ -64,9 +67,12 @@ def run(
         }
         counts: list[Any] = chains or [None]
         for case in cases:
-            shared = {"draws": draws or case.workload.draws, "sampler": sampler}
+            shared = {
+                "draws": draws or (suite.QUICK_DRAWS if quick else case.workload.draws),
+                "sampler": sampler,
+            }
             runs = [shared | {"chains": count} for count in counts]
-            for result in suite.run_case(case, runs, blocks, peers):
+            for result in suite.run_case(case, runs, blocks and not quick, peers and not quick):
                 typer.echo("Measured {workload} {size}: {sampler}".format(**result), err=True)
                 record["results"].append(result)
                 _write(record, output)

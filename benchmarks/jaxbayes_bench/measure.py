@@ -17,7 +17,7 @@ from jaxbayes.fit import Fit
 from jaxbayes.run import program
 from jaxbayes.run.chains import Chains
 from jaxbayes.run.diagnostics import diagnose
-from jaxbayes.run.runner import Job, RunInfo
+from jaxbayes.run.job import Job, RunInfo
 from jaxbayes.run.settings import Settings
 from jaxbayes_bench.workload import Case, Peer, PeerRun, Result
 

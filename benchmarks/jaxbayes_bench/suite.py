@@ -16,6 +16,7 @@ from jaxbayes_bench.workload import Case, PeerRun, Result, Size, Workload
 
 FAMILIES = graph, regression, cycles, survival, var
 WORKLOADS = {workload.name: workload for family in FAMILIES for workload in family.WORKLOADS}
+QUICK, QUICK_DRAWS = ("copula", "logit", "app", "survival", "var-means"), 250
 
 
 def parse_size(text: str, workload: Workload) -> Size:

@@ -1,14 +1,13 @@
 """The HTML report."""
 
 import base64
-import os
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 import pandas as pd
 
 from jaxbayes import __version__
-from jaxbayes.files import replacing
+from jaxbayes.files import Location, replacing
 from jaxbayes.report.exhibits import Plot, Table
 from jaxbayes.report.plotting import to_svg
 
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 MOST_ROWS = 500
 
 
-def write_report(fit: "Fit", path: str | os.PathLike[str]) -> None:
+def write_report(fit: "Fit", path: Location) -> None:
     """Write the report; see `Fit.report`."""
     checks: list[Table | Plot] = [
         Table(

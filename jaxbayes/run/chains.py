@@ -1,21 +1,32 @@
-"""All the chains of a run, advanced together on a pool of threads."""
+"""All the chains of a run: this host's groups of them, advanced together on a pool of threads."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from operator import itemgetter
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxbayes.errors import SamplingError
-from jaxbayes.run import layout, program
+from jaxbayes.run import arrays, layout, program
+from jaxbayes.run.arrays import Bundle
+from jaxbayes.run.hosts import ALONE, Hosts
 from jaxbayes.run.program import Chunk, Span
 from jaxbayes_kernels import Kernel, Pilot, Record
+
+
+class Work(NamedTuple):
+    """One call's worth of sweeps: `records` records, `thin` sweeps apart."""
+
+    records: int
+    thin: int
+    adapting: bool = False
 
 
 class Chains:
@@ -23,6 +34,10 @@ class Chains:
 
     One compiled function called from several threads is what keeps all cores of a CPU busy. Build
     and use this inside `program.numerics`.
+
+    Attributes:
+        numbers: Group × member: this host's chains. Those past `count` are spares, to fill up.
+        lanes: How many replicates share each call.
     """
 
     def __init__(
@@ -33,31 +48,45 @@ class Chains:
         seed: int,
         dtype: str,
         devices: list[Any],
+        hosts: Hosts = ALONE,
+        saved: Bundle | None = None,
     ) -> None:
-        self.count, self.dtype = count, dtype
+        self.count, self.dtype, self.hosts = count, dtype, hosts
         self.platform: str = devices[0].platform
         self.seed = np.uint32(seed)
-        self.sweep = 0
+        self.sweep, self.lanes = 0, 1
         self.compile_seconds = 0.0
         self.host_data = jax.tree.map(self._in_precision, data)
-        self.kernel = self._choose(kernel, devices[0]) if isinstance(kernel, Pilot) else kernel
+        # What led to the present kernel, which is code and cannot itself be saved.
+        self._choices: Bundle = {"revisions": np.zeros(0)}
+        self.kernel = (
+            self._choose(kernel, devices[0], saved) if isinstance(kernel, Pilot) else kernel
+        )
+        total = sum(hosts.votes(len(devices)))
         with self._compiling():
-            self.layout = layout.plan(self.kernel, self.host_data, count, devices)
+            self.layout = layout.plan(self.kernel, self.host_data, count, self.platform, total)
         size = self.layout.group_size
-        self.numbers = np.arange(-(-count // size) * size, dtype=np.uint32).reshape(-1, size)
-        self.devices = [devices[group % len(devices)] for group in range(len(self.numbers))]
+        groups = -(-count // (size * hosts.count))
+        self.numbers = np.arange(hosts.count * groups * size, dtype=np.uint32).reshape(
+            -1, groups, size
+        )[hosts.number]
+        self.devices = [devices[group % len(devices)] for group in range(groups)]
         workers = layout.usable_cores() if self.platform == "cpu" else len(devices)
         self.pool = ThreadPoolExecutor(workers, "jaxbayes")
 
-    def start(self) -> None:
-        """Compile, and draw the starting points."""
+    def start(self, saved: Bundle | None = None) -> None:
+        """Compile, and draw the starting points or take up the saved ones."""
         copies = {device: jax.device_put(self.host_data, device) for device in set(self.devices)}
         self._seeds = [jax.device_put(self.seed, device) for device in self.devices]
         self.data = [copies[device] for device in self.devices]
+        with self._compiling():
+            self.tuning = jax.device_get(self.kernel.init_tuning(self.host_data))
+        if saved:
+            self._restore(saved)
+            return
         points = layout.start_numbers(self.count).take(self.numbers, mode="clip")
         start = program.starter(self.kernel, self.platform)
         with self._compiling():
-            self.tuning = jax.device_get(self.kernel.init_tuning(self.host_data))
             # Tracing stays in this thread: NumPyro keeps its handlers in one global stack.
             lowered = start.lower((points[0],), self._seeds[0], self.data[0])
             meanwhile = self.pool.submit(self._in_worker, lowered.compile)
@@ -67,46 +96,75 @@ class Chains:
             lambda at: start((points[at],), self._seeds[at], self.data[at])
         )
 
+    @property
+    def adapts_on_host(self) -> bool:
+        """Whether warm-up must stop after each sweep, to let the kernel see all groups."""
+        return self.kernel.adapt is not None and self.count > self.layout.group_size
+
     def advance(self, records: int, thin: int, adapting: bool = False) -> Record:
         """Run `records` × `thin` sweeps; return chain × record draws, and the sums to average."""
-        span = self._span(records, thin, adapting)
+        work = Work(records, thin, adapting)
+        return self.absorb(
+            work, self.each_group(lambda at: _fetched(self._advance(*self.inputs(at, work))))
+        )
 
-        def run(group: int) -> Chunk:
-            own = self.numbers[group], self.states[group]
-            chunk = self._advance(*own, self.seed, span, self.tuning, self.data[group])
-            return Chunk(chunk.states, chunk.infos, *jax.device_get(chunk[2:]))
+    def inputs(self, group: int, work: Work) -> tuple[Any, ...]:
+        """List the arguments of the compiled program."""
+        return (
+            self.numbers[group],
+            self.states[group],
+            self.seed,
+            self._span(work),
+            self.tuning,
+            self.data[group],
+        )
 
-        chunks = self.each_group(run)
-        draws, sums, finite = jax.tree.map(self._join_on_host, *(chunk[3:] for chunk in chunks))
+    def absorb(self, work: Work, chunks: list[Chunk]) -> Record:
+        """Take in what each group's call gave."""
+        results = [
+            chunk._replace(
+                draws={name: kept[:, : work.records] for name, kept in chunk.draws.items()}
+            )[3:]
+            for chunk in chunks
+        ]
+        draws, sums, finite = self._of_all_chains(results)
         if not finite.all():
-            self._explain_failure(int(finite.argmin()), records * thin, adapting)
+            self._explain_failure(int(finite.argmin()), work)
         self.states, self.tuning = [chunk.states for chunk in chunks], chunks[0].tuning
-        self.sweep += records * thin
-        if adapting and self._adapts_on_host:
-            groups = jax.device_put(
-                (self.states, [chunk.infos for chunk in chunks]), self.devices[0]
-            )
+        self.sweep += work.records * work.thin
+        if work.adapting and self.adapts_on_host:
+            seen = self._of_all_chains([chunk[:2] for chunk in chunks])
             adapt = program.adapter(self.kernel, self.platform)
-            self.tuning = jax.device_get(adapt(self.tuning, *groups))
-        return Record({name: kept[:, :records] for name, kept in draws.items()}, sums)
-
-    def warm_up(self, most: int) -> None:
-        """Run the next warm-up sweeps, as many of `most` as suit one call."""
-        self.advance(1, 1 if self._adapts_on_host else min(most, self.layout.chunk_sweeps), True)
+            self.tuning = jax.device_get(adapt(self.tuning, *seen))
+        return Record(draws, sums)
 
     def revise(self, share: float) -> None:
         """Let the kernel change its tuning or its program, after this share of warm-up."""
-        assert self.kernel.revise is not None
-        states = jax.tree.map(lambda *leaves: np.concatenate(leaves), *self.states)
-        if revision := self.kernel.revise(share, self.tuning, states, self.host_data):
+        if self.kernel.revise is None:
+            return
+        before = self.tuning, self._of_all_chains(self.states)
+        if revision := self.kernel.revise(share, *before, self.host_data):
+            if revision[0] != self.kernel:
+                self._choices |= arrays.numbered(f"revision {share}", arrays.to_leaves(before))
+                self._choices["revisions"] = np.append(self._choices["revisions"], share)
             self.kernel = revision[0]
-            self.tuning, states = jax.tree.map(self._in_precision, revision[1:])
-            self.states = [
-                jax.device_put(jax.tree.map(itemgetter(numbers), states), device)
-                for numbers, device in zip(self.numbers, self.devices, strict=True)
-            ]
-            with self._compiling():
-                self._compile(jax.tree.map(itemgetter(0), states))
+            self._place(*jax.tree.map(self._in_precision, revision[1:]))
+
+    def snapshot(self) -> Bundle:
+        """Describe the chains in a form that any number and kind of devices can take up."""
+        now = arrays.to_leaves((self.tuning, self._of_all_chains(self.states)))
+        return self._choices | arrays.numbered("chains", now) | {"sweep": np.array(self.sweep)}
+
+    def signature(self) -> Any:
+        """Return what replicates must share in order to advance in one call."""
+        if self.lanes == 1:
+            return None
+        return self._advance, self.sweep, layout.shapes(self.inputs(0, Work(0, 0)))
+
+    def device_names(self) -> list[str]:
+        """Name the devices of all hosts."""
+        own = [f"{device.device_kind} {device.id}" for device in self.devices]
+        return sorted({name for names in self.hosts.votes(own) for name in names})
 
     def each_group[Result](self, work: Callable[[int], Result]) -> list[Result]:
         """Do some work for each group on the pool, and wait for it."""
@@ -120,25 +178,63 @@ class Chains:
         leaf = np.asarray(leaf)
         return leaf.astype(self.dtype, copy=False) if leaf.dtype.kind == "f" else leaf
 
-    def _join_on_host(self, *leaves: NDArray[Any]) -> NDArray[Any]:
-        return np.concatenate(leaves)[: self.count]
+    def _of_all_chains(self, groups: Sequence[Any]) -> Any:
+        """Join this host's groups of a tree with every other host's, and drop the spares."""
+        own = [
+            np.concatenate(leaves) for leaves in zip(*map(arrays.to_leaves, groups), strict=True)
+        ]
+        if self.hosts.count > 1:
+            everyone = [
+                arrays.listed(each, "leaf")
+                for each in self.hosts.gather(arrays.numbered("leaf", own))
+            ]
+            own = [np.concatenate(leaves) for leaves in zip(*everyone, strict=True)]
+        return arrays.from_leaves([leaf[: self.count] for leaf in own], groups[0])
 
-    @property
-    def _adapts_on_host(self) -> bool:
-        return self.kernel.adapt is not None and len(self.numbers) > 1
+    def _span(self, work: Work) -> Span:
+        return Span._make([*map(np.uint32, (self.sweep, *work[:2])), np.bool_(work.adapting)])
 
-    def _span(self, records: int, thin: int, adapting: bool) -> Span:
-        return Span(np.uint32(self.sweep), np.uint32(records), np.uint32(thin), np.bool_(adapting))
-
-    def _choose(self, pilot: Pilot, device: Any) -> Kernel:
+    def _choose(self, pilot: Pilot, device: Any, saved: Bundle | None) -> Kernel:
         inputs = self.seed, jax.device_put(self.host_data, device)
         with self._compiling():
-            explore = program.explorer(pilot, self.platform).lower(*inputs).compile()
-        findings = jax.device_get(explore(*inputs))
+            lowered = program.explorer(pilot, self.platform).lower(*inputs)
+            explore = None if saved else lowered.compile()
+        if explore:
+            saved = self.hosts.by_first(
+                lambda: arrays.numbered("findings", arrays.to_leaves(explore(*inputs)))
+            )
+        findings = arrays.listed(saved or {}, "findings")
+        self._choices |= arrays.numbered("findings", findings)
         # Choosing costs only the import of what is chosen.
         with self._compiling():
-            kernel, self.host_data = pilot.choose(findings, self.host_data)
+            kernel, self.host_data = pilot.choose(
+                arrays.from_leaves(findings, lowered.out_info), self.host_data
+            )
         return kernel
+
+    def _restore(self, saved: Bundle) -> None:
+        like: Any = self.tuning, self.layout.state
+        for share in saved["revisions"].tolist():
+            assert self.kernel.revise is not None
+            before = arrays.listed(saved, f"revision {share}")
+            revision = self.kernel.revise(share, *arrays.from_leaves(before, like), self.host_data)  # type: ignore[call-arg]
+            assert revision is not None
+            self.kernel, like = revision[0], revision[1:]
+            self._choices |= arrays.numbered(f"revision {share}", before)
+        self._choices["revisions"], self.sweep = saved["revisions"], int(saved["sweep"])
+        self._place(*arrays.from_leaves(arrays.listed(saved, "chains"), like))
+
+    def _place(self, tuning: Any, states: Any) -> None:
+        """Deal all chains' states to this host's groups, and compile for them."""
+        self.tuning = tuning
+        self.states = [
+            jax.device_put(
+                jax.tree.map(itemgetter(numbers.clip(max=self.count - 1)), states), device
+            )
+            for numbers, device in zip(self.numbers, self.devices, strict=True)
+        ]
+        with self._compiling():
+            self._compile(jax.tree.map(itemgetter(0), states))
 
     @contextmanager
     def _compiling(self) -> Iterator[None]:
@@ -147,25 +243,33 @@ class Chains:
         self.compile_seconds += time.perf_counter() - began
 
     def _compile(self, state: Any) -> None:
-        adapts = self.kernel.adapt is not None and not self._adapts_on_host
+        adapts = self.kernel.adapt is not None and not self.adapts_on_host
         self._advance = program.advancer(
-            self.kernel, self.layout.chunk_records, adapts, self.platform
+            self.kernel, self.layout.chunk_records, adapts, self.platform, self.lanes > 1
         )
-        sharding = self._seeds[0].sharding
-        states = jax.tree.map(
-            lambda leaf: jax.ShapeDtypeStruct(
-                (self.layout.group_size, *leaf.shape), leaf.dtype, sharding=sharding
-            ),
-            state,
-        )
-        inputs = self.seed, self._span(0, 0, False), self.tuning, self.data[0]
-        self._advance.lower(self.numbers[0], states, *inputs).compile()
+        sharding, lanes = self._seeds[0].sharding, (self.lanes,) * (self.lanes > 1)
 
-    def _explain_failure(self, chain: int, sweeps: int, adapting: bool) -> NoReturn:
+        def shaped(tree: Any, *leading: int, placed: Any = sharding) -> Any:
+            return jax.tree.map(
+                lambda leaf: jax.ShapeDtypeStruct(
+                    (*lanes, *leading, *leaf.shape), leaf.dtype, sharding=placed
+                ),
+                tree,
+            )
+
+        seed, tuning = shaped((self.seed, self.tuning), placed=None)
+        states, span = shaped(state, self.layout.group_size), self._span(Work(0, 0))
+        self._advance.lower(
+            self.numbers[0], states, seed, span, tuning, shaped(self.data[0])
+        ).compile()
+
+    def _explain_failure(self, chain: int, work: Work) -> NoReturn:
         """Replay the failed chunk block by block, to name the one at fault."""
-        group, member = divmod(chain, self.layout.group_size)
-        state = jax.tree.map(lambda leaf: leaf[member], self.states[group])
-        run_block = jax.jit(self.kernel.run_block, static_argnums=0)
+        state = jax.tree.map(itemgetter(chain), self._of_all_chains(self.states))
+        run_block, sweeps = (
+            jax.jit(self.kernel.run_block, static_argnums=0),
+            work.records * work.thin,
+        )
 
         def first_fault(state: Any) -> str:
             if not program.all_finite(state):
@@ -173,10 +277,10 @@ class Chains:
             for sweep in range(self.sweep, self.sweep + sweeps):
                 key = program.derive_key(self.seed, program.SWEEP_STREAM, chain, sweep)
                 for index, block in enumerate(self.kernel.blocks):
-                    state, _ = run_block(index, key, state, self.tuning, self.data[group])
+                    state, _ = run_block(index, key, state, self.tuning, self.data[0])
                     if not program.all_finite(state):
                         return f"in block {block.name!r} of sweep {sweep + 1}"
-            doing = "adapting or recording" if adapting and self.kernel.adapt else "recording"
+            doing = "adapting or recording" if work.adapting and self.kernel.adapt else "recording"
             return f"in {doing} sweeps {self.sweep + 1} to {self.sweep + sweeps}"
 
         advice = ', and try dtype="float64"' if self.dtype == "float32" else ""
@@ -184,3 +288,34 @@ class Chains:
             f"Chain {chain} reached a value that is not finite {first_fault(state)}. Look for "
             f"columns that all but determine each other{advice}."
         )
+
+
+def advance_together(replicates: Sequence[Chains], work: Work) -> list[Record]:
+    """Advance runs of one `signature`, in one vmapped call for each group of chains."""
+    first = replicates[0]
+    if first.lanes == 1:
+        return [first.advance(*work)]
+    # Lanes whose runs have ended repeat the first, so that nothing is compiled again.
+    lanes = [*replicates, *[first] * (first.lanes - len(replicates))]
+
+    def run(group: int) -> list[Chunk]:
+        numbers, states, seed, span, tuning, data = zip(
+            *(lane.inputs(group, work) for lane in lanes), strict=True
+        )
+        on_device, on_host = (
+            jax.tree.map(lambda *leaves, stack=stack: stack(leaves), *zip(*parts, strict=True))
+            for stack, parts in ((jnp.stack, (states, data)), (np.stack, (seed, tuning)))
+        )
+        stacked = _fetched(
+            first._advance(numbers[0], on_device[0], on_host[0], span[0], on_host[1], on_device[1])
+        )
+        return [jax.tree.map(itemgetter(lane), stacked) for lane in range(len(replicates))]
+
+    by_lane = zip(*first.each_group(run), strict=True)
+    return [
+        lane.absorb(work, list(chunks)) for lane, chunks in zip(replicates, by_lane, strict=True)
+    ]
+
+
+def _fetched(chunk: Chunk) -> Chunk:
+    return Chunk(chunk.states, chunk.infos, *jax.device_get(chunk[2:]))

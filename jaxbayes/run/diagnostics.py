@@ -59,7 +59,7 @@ def _diagnose_slab(draws: Draws) -> Draws:
     scores = scores.reshape(shape)
     constant = ordered[:, 0] == ordered[:, -1]
     figures = _ess(scores), np.minimum(*tails), _ess(folded), _r_hat(scores), _r_hat(folded)
-    return np.column_stack([*figures, values.std(1), constant])
+    return np.column_stack([*figures, values.std(1, dtype=float), constant])
 
 
 def _normal_scores(values: Draws) -> tuple[Draws, Draws]:

@@ -19,6 +19,8 @@ START_GROUPS = 8
 CPU_GROUP_BYTES = 16_384
 # One group adapts without leaving compiled code, which for short sweeps beats more cores.
 CPU_ADAPTING_BYTES = 131_072
+# Replicates that share an accelerator may hold this much data in all.
+REPLICATE_BYTES, MOST_LANES = 2**25, 16
 CHUNK_WORK_BYTES = 2**26
 # For each chain. Every call fills this much, however few records it makes.
 CHUNK_DRAW_BYTES = 2**19
@@ -30,11 +32,11 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def default_chains(devices: list[Any]) -> int:
+def default_chains(devices: list[Any], hosts: int = 1) -> int:
     """Choose a number of chains that keeps the devices busy."""
     if devices[0].platform == "cpu":
-        return min(max(usable_cores(), 4), 8)
-    return ACCELERATOR_CHAINS
+        return max(min(max(usable_cores(), 4), 8), hosts)
+    return max(ACCELERATOR_CHAINS, hosts * len(devices))
 
 
 def start_numbers(chains: int) -> Any:
@@ -46,6 +48,19 @@ def start_numbers(chains: int) -> Any:
 def tree_bytes(tree: Any) -> int:
     """Add up the sizes of arrays, or of their shapes."""
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def shapes(tree: Any) -> Any:
+    """Describe a tree's structure and shapes, in a form that can be compared and hashed."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple(map(np.shape, leaves))
+
+
+def lanes(data: Any, platform: str) -> int:
+    """Say how many replicates of this data are best vmapped together."""
+    size = 4 * sum(map(np.size, jax.tree.leaves(data))) or 1
+    room = CPU_GROUP_BYTES // 4 if platform == "cpu" else REPLICATE_BYTES
+    return int(np.clip(room // size, 1, MOST_LANES))
 
 
 @dataclass(frozen=True)
@@ -67,18 +82,18 @@ class Layout:
     chunk_records: int
 
 
-def plan(kernel: Kernel, data: Any, chains: int, devices: list[Any]) -> Layout:
-    """Divide a run, without compiling or allocating anything."""
+def plan(kernel: Kernel, data: Any, chains: int, platform: str, devices: int) -> Layout:
+    """Divide a run among so many devices, without compiling or allocating anything."""
     state = jax.eval_shape(partial(start_chain, kernel), np.uint32(0), np.uint32(0), data)
     record = jax.eval_shape(kernel.record, state, data)
     work = tree_bytes((state, data))
-    if devices[0].platform == "cpu" and kernel.adapt and work <= CPU_ADAPTING_BYTES:
+    if platform == "cpu" and kernel.adapt and work <= CPU_ADAPTING_BYTES:
         group_size = chains
-    elif devices[0].platform == "cpu":
+    elif platform == "cpu":
         largest = max(1, min(CPU_GROUP_BYTES // work, chains // 8))
         group_size = max(size for size in range(1, largest + 1) if chains % size == 0)
     else:
-        group_size = -(-chains // len(devices))
+        group_size = -(-chains // devices)
     sweeps = int(np.clip(CHUNK_WORK_BYTES // work, 1, LONGEST_CHUNK))
     records = int(np.clip(CHUNK_DRAW_BYTES // tree_bytes(record.draws), 1, sweeps))
     return Layout(state, record, group_size, sweeps, records)

@@ -14,6 +14,7 @@ from jaxbayes_kernels.contract import Kernel, Pilot, exact_precision
 
 # On the graph kernels, level 1 compiles in half the time of the default and runs no slower.
 CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
+KEY_IMPLEMENTATION = "threefry2x32"
 INIT_STREAM, SWEEP_STREAM, PILOT_STREAM = 0, 1, 2
 
 
@@ -61,7 +62,7 @@ def jit(function: Callable[..., Any], platform: str) -> Any:
 
 def derive_key(seed: ArrayLike, *path: Any) -> Array:
     """Keys depend only on the seed, the chain and the sweep, never on how work was divided."""
-    key = jax.random.key(seed, impl="threefry2x32")
+    key = jax.random.key(seed, impl=KEY_IMPLEMENTATION)
     for step in path:
         key = jax.random.fold_in(key, step)
     return key
@@ -101,11 +102,14 @@ def starter(kernel: Kernel, platform: str) -> Any:
 
 
 @lru_cache(maxsize=32)
-def advancer(kernel: Kernel, room: int, adapts: bool, platform: str) -> Any:
+def advancer(
+    kernel: Kernel, room: int, adapts: bool, platform: str, replicated: bool = False
+) -> Any:
     """Compile `(chain numbers, states, seed, span, tuning, data) -> Chunk`.
 
     The span is an argument, so one program serves warm-up, sampling and every thinning. It
-    `adapts` if its one group holds all chains.
+    `adapts` if its one group holds all chains. If `replicated`, all but the chain numbers and the
+    span have a leading axis over data sets.
     """
 
     def step_chain(chain: Array, state: Any, seed: Array, sweep: Array, *inputs: Any) -> Any:
@@ -146,23 +150,14 @@ def advancer(kernel: Kernel, room: int, adapts: bool, platform: str) -> Any:
         finite = jax.vmap(lambda _, tree: all_finite(tree))(chains, (moving[0], draws, sums))
         return Chunk(moving[0], moving[1], moving[2], draws, sums, finite)
 
-    return jit(advance, platform)
+    return jit(jax.vmap(advance, (None, 0, 0, None, 0, 0)) if replicated else advance, platform)
 
 
 @lru_cache(maxsize=32)
 def adapter(kernel: Kernel, platform: str) -> Any:
-    """Compile `(tuning, states of each group, infos of each group) -> tuning`."""
-
-    def adapt(tuning: Any, states: list[Any], infos: list[Any]) -> Any:
-        assert kernel.adapt is not None
-        return kernel.adapt(tuning, join(states), join(infos))
-
-    return jit(adapt, platform)
-
-
-def join(groups: list[Any]) -> Any:
-    """Concatenate the groups' trees along the axis of chains."""
-    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *groups)
+    """Compile `(tuning, states, infos) -> tuning`."""
+    assert kernel.adapt is not None
+    return jit(kernel.adapt, platform)
 
 
 def _zeros(shapes: Any, *leading: int) -> Any:

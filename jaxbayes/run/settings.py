@@ -8,6 +8,8 @@ import jax
 import numpy as np
 
 from jaxbayes.errors import InputError, require_between, require_count, require_known
+from jaxbayes.files import Location
+from jaxbayes.run.hosts import ALONE, Hosts, joined_hosts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +25,8 @@ class Settings:
         sampler: "auto" is the model's fastest exact sampler.
         dtype: "float32" or "float64". The model sets the default.
         devices: "cpu", "gpu", "tpu" or a list of JAX devices. By default, JAX's local devices.
+        distributed: Whether to share the chains among the processes of `jb.join_cluster`.
+        checkpoint: A folder or URL to save the run to as it goes, and to resume it from.
         memory_gb: Room for the kept draws, which are thinned to fit. By default 0.75, or what
             a verdict needs if that is more.
         progress: Whether to show a progress bar. By default, in a terminal or a notebook.
@@ -36,6 +40,8 @@ class Settings:
     sampler: str = "auto"
     dtype: str | None = None
     devices: str | Sequence[Any] | None = None
+    distributed: bool = False
+    checkpoint: Location | None = None
     memory_gb: float | None = None
     progress: bool | None = None
 
@@ -53,6 +59,13 @@ class Settings:
             require_between("memory_gb", self.memory_gb, 0, 1e6)
         if self.progress not in (None, True, False):
             raise InputError(f"progress must be true or false, not {self.progress!r}.")
+        if not isinstance(self.distributed, bool):
+            raise InputError(f"distributed must be true or false, not {self.distributed!r}.")
+        if self.checkpoint is not None and not (
+            (isinstance(self.checkpoint, str) and self.checkpoint)
+            or hasattr(self.checkpoint, "iterdir")
+        ):
+            raise InputError(f"checkpoint must be a folder or a URL, not {self.checkpoint!r}.")
         if self.dtype not in (None, "float32", "float64", np.float32, np.float64):
             raise InputError(f'dtype must be "float32" or "float64", not {self.dtype!r}.')
 
@@ -68,6 +81,11 @@ class Settings:
         """Name the kind of device that the run will use."""
         return str(self.find_devices()[0].platform)
 
+    @property
+    def hosts(self) -> Hosts:
+        """The processes that share the run."""
+        return joined_hosts() if self.distributed else ALONE
+
     def precision(self, preferred: str) -> str:
         """Resolve `dtype`: the user's, or else the model's where the device has it."""
         dtype = np.dtype(self.dtype or ("float32" if self.platform == "tpu" else preferred)).name
@@ -82,8 +100,8 @@ class Settings:
                 return list(jax.local_devices(backend=self.devices))
             except RuntimeError as error:
                 raise InputError(
-                    f"JAX finds no {self.devices!r} device. Install its build for that "
-                    f'accelerator, or use devices="cpu".'
+                    f"JAX finds no {self.devices!r} device. The command `jaxbayes devices` "
+                    f'says what to install; or use devices="cpu".'
                 ) from error
         devices = list(self.devices) if isinstance(self.devices, Sequence) else []
         if not devices or not all(isinstance(device, jax.Device) for device in devices):

@@ -10,6 +10,7 @@ import psutil
 from numpy.typing import NDArray
 
 from jaxbayes.errors import InputError
+from jaxbayes.run.arrays import Bundle, listed, numbered
 from jaxbayes_kernels import Record
 
 GB = 10**9
@@ -50,6 +51,22 @@ def affordable_thinned_draws(draw_bytes: int, chains: int, most: int) -> int:
     return max(min(most, DEFAULT_BUDGET // draw_bytes) // chains, FEWEST_THINNED_CHAIN_DRAWS)
 
 
+def _piece(
+    kind: str, draws: Mapping[str, NDArray[Any]], sweeps: NDArray[Any], after: int
+) -> Bundle:
+    window = slice(np.searchsorted(sweeps, after, "right"), len(sweeps))
+    return numbered(kind, [sweeps[window], *(kept[:, window] for kept in draws.values())])
+
+
+def _fill(
+    kind: str, draws: Mapping[str, NDArray[Any]], sweeps: NDArray[Any], piece: Bundle
+) -> None:
+    made, *values = listed(piece, kind)
+    _, places, chosen = np.intersect1d(sweeps, made, return_indices=True)
+    for kept, each in zip(draws.values(), values, strict=True):
+        kept[:, places] = each[:, chosen]
+
+
 class ThinnedStore:
     """Evenly spaced draws of what is too wide to keep whole, such as each person's parameters."""
 
@@ -78,6 +95,22 @@ class ThinnedStore:
         """View the draws made after this many sweeps, as chain × draw × their own axes."""
         window = slice(np.searchsorted(self._sweeps, since, "right"), len(self._sweeps))
         return {name: kept[:, window] for name, kept in self._draws.items()}
+
+    def snapshot(self) -> Bundle:
+        """Describe all but the draws."""
+        return {"thinned sweeps": self._sweeps, "thinned spacing": np.array(self._spacing)}
+
+    def draws_after(self, sweeps: int) -> Bundle:
+        """Give the draws made after so many sweeps, with the sweep of each."""
+        return _piece("thinned", self._draws, self._sweeps, sweeps)
+
+    def restore(self, state: Bundle) -> None:
+        """Undo `snapshot`."""
+        self._sweeps, self._spacing = state["thinned sweeps"], int(state["thinned spacing"])
+
+    def restore_draws(self, piece: Bundle) -> None:
+        """Put back those of a piece's draws that are still kept."""
+        _fill("thinned", self._draws, self._sweeps, piece)
 
 
 @dataclass
@@ -138,11 +171,15 @@ class Store:
         """
         stretches = self._stretches
         if self.sweeps >= 2 * stretches[-1].first_sweep:
-            stretches.append(self._new_stretch())
+            self.split()
         if len(stretches) > 3:
             merged = stretches.pop(1)
             stretches[0].add(merged.count, merged.sums)
         return stretches[-2].first_sweep
+
+    def split(self) -> None:
+        """Start new running sums here."""
+        self._stretches.append(self._new_stretch())
 
     def draws(self, since: int = 0) -> dict[str, NDArray[Any]]:
         """View the draws made after this many sweeps."""
@@ -160,6 +197,37 @@ class Store:
             name: np.sum([stretch.sums[name] for stretch in kept], 0) / count
             for name in self._shapes.averages
         }
+
+    def snapshot(self) -> Bundle:
+        """Describe all but the draws."""
+        stretches = np.array([(each.first_sweep, each.count) for each in self._stretches])
+        sums = [
+            np.array([each.sums[name] for each in self._stretches])
+            for name in self._shapes.averages
+        ]
+        return {"kept": np.array([self.records, self.thin]), "stretches": stretches} | numbered(
+            "sums", sums
+        )
+
+    def draws_after(self, sweeps: int) -> Bundle:
+        """Give the draws made after so many sweeps, with the sweep of each."""
+        return _piece("whole", self._draws, self._kept_sweeps(), sweeps)
+
+    def restore(self, state: Bundle) -> None:
+        """Undo `snapshot`."""
+        self.records, self.thin = state["kept"].tolist()
+        sums = dict(zip(self._shapes.averages, listed(state, "sums"), strict=True))
+        self._stretches = [
+            _Stretch(first, count, {name: each[at] for name, each in sums.items()})
+            for at, (first, count) in enumerate(state["stretches"].tolist())
+        ]
+
+    def restore_draws(self, piece: Bundle) -> None:
+        """Put back those of a piece's draws that are still kept."""
+        _fill("whole", self._draws, self._kept_sweeps(), piece)
+
+    def _kept_sweeps(self) -> NDArray[Any]:
+        return self.thin * np.arange(1, self.records + 1)
 
     def _new_stretch(self) -> _Stretch:
         sums = {name: np.zeros(leaf.shape) for name, leaf in self._shapes.averages.items()}

@@ -12,7 +12,8 @@ import pytest
 from jaxbayes import FitWarning, InputError, SamplingError
 from jaxbayes.run import layout
 from jaxbayes.run.chains import Chains
-from jaxbayes.run.runner import Job, run
+from jaxbayes.run.job import Job
+from jaxbayes.run.runner import run
 from jaxbayes.run.settings import Settings
 from jaxbayes.run.verdict import passes
 from jaxbayes.variables import Variable
@@ -118,7 +119,7 @@ def test_a_store_that_fills_keeps_evenly_spaced_draws():
 
 
 def test_a_run_that_cannot_fit_is_refused_before_it_starts(monkeypatch):
-    monkeypatch.setattr(Chains, "start", lambda self: pytest.fail("it started"))
+    monkeypatch.setattr(Chains, "start", lambda *_: pytest.fail("it started"))
     with pytest.raises(InputError, match="GB of memory"):
         sample(job(size=10**6), chains=60_000)
     with pytest.raises(InputError, match="Raise memory_gb"):

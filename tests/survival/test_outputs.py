@@ -113,3 +113,30 @@ def test_scores_on_patients_beat_chance(cohort, cohort_fit):
 def test_the_aml_model_ranks_held_out_patients_above_chance(shared):
     fit = jb.DiscreteSurvival(cuts=[0.5, 1, 2, 5]).fit(shared / "data/aml_train.csv", seed=1)
     assert fit.concordance(pd.read_csv(shared / "data/aml_test.csv")) > 0.5
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+def test_loo_agrees_with_arviz_and_prefers_the_model_with_the_features(
+    survival, cohort, cohort_fit
+):
+    import arviz as az
+
+    data, chosen = survival.numpyro_data(cohort.table), cohort_fit.spread_draws(2000)
+    risk = cohort_fit.draws("coef") @ data.features + np.outer(
+        cohort_fit.draws("adjust_coef"), cohort.table.age - cohort.table.age.mean()
+    )
+    hazard = np.exp(cohort_fit.draws("baseline")[..., None] + risk[:, None])[chosen]
+    terms = (data.struck * np.log(-np.expm1(-hazard)) - data.survived * hazard).sum(1)
+    tree = az.from_dict(
+        {"posterior": {"x": terms[None, :, 0]}, "log_likelihood": {"y": terms[None]}}
+    )
+    assert cohort_fit.loo().elpd == pytest.approx(az.loo(tree, reff=1).elpd, abs=0.05)
+    noise = survival.fit(
+        cohort.table.assign(**cohort.table.filter(regex=r"^g\d")[::-1].reset_index(drop=True)),
+        seed=1,
+    )
+    compared = jb.compare({"noise": noise, "genes": cohort_fit})
+    assert (
+        compared.index[0] == "genes"
+        and compared.elpd_diff["noise"] < -4 * compared.se_diff["noise"]
+    )

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from jaxbayes.fitting import fit_many
 from jaxbayes.intervals import describe
 from jaxbayes.models.graph import CopulaGraph
+from jaxbayes.run.layout import MOST_LANES
 
 CLUSTERS, ROWS = 20, 1000
 LEVELS = 0, 5, 5, 2, 0, 2
@@ -43,27 +45,31 @@ def experiment(
         "ω = 0": ("precision", upper & (size == 0)),
     }
     rows = []
-    for replicate in range(replicates):
-        table, truth = CopulaGraph(cluster="cluster").simulate(
-            ROWS,
-            levels=LEVELS,
-            clusters=CLUSTERS,
-            missing=0,
-            partial_corr=-precision / np.outer(scale, scale),
-            cluster_cov=CLUSTER_COV,
-            seed=seed * replicates + replicate,
-        )
-        for t in values_of_t:
-            fit = CopulaGraph(cluster="cluster", t=t, kappa=kappa).fit(
-                table, seed=replicate, progress=False
+    for first in range(0, replicates, MOST_LANES):
+        surveys = [
+            CopulaGraph(cluster="cluster").simulate(
+                ROWS,
+                levels=LEVELS,
+                clusters=CLUSTERS,
+                missing=0,
+                partial_corr=-precision / np.outer(scale, scale),
+                cluster_cov=CLUSTER_COV,
+                seed=seed * replicates + replicate,
             )
+            for replicate in range(first, min(first + MOST_LANES, replicates))
+        ]
+        tables, truth = [each.table for each in surveys], surveys[0].truth
+        models = (CopulaGraph(cluster="cluster", t=t, kappa=kappa) for t in values_of_t)
+        for fit in (
+            fit for model in models for fit in fit_many(model, tables, seed=first, progress=False)
+        ):
             covered = {
                 "precision": _covered(np.linalg.inv(fit.draws("corr")), precision),
                 "cluster_cov": _covered(fit.draws("cluster_cov"), truth.cluster_cov.to_numpy()),
             }
             rows += [
                 {
-                    "t": t,
+                    "t": fit.model.t,
                     "entries": kind,
                     "covered": covered[name][mask].mean(),
                     "converged": fit.converged,

@@ -8,9 +8,11 @@ from pathlib import Path
 import pandas as pd
 
 from jaxbayes.errors import FitWarning
+from jaxbayes.fitting import fit_many
 from jaxbayes.models.survival import DiscreteSurvival, SurvivalFit
 from jaxbayes.models.survival.selection import RULES
 from jaxbayes.models.survival.simulation import BALANCED_CUTS
+from jaxbayes.run.layout import MOST_LANES
 from jaxbayes.tables import as_frame
 
 DESIGNS = {"balanced": BALANCED_CUTS, "unbalanced": (0.25, 0.5, 0.75, 1)}
@@ -23,14 +25,21 @@ def experiment(
     given, rows = 1000 if features is None else as_frame(features), []
     for (design, cuts), rate in itertools.product(DESIGNS.items(), rates):
         model = DiscreteSurvival(cuts=cuts, inclusion=rate or None, censoring="start")
-        for own_seed in range(seed, seed + replicates):
-            table, truth = model.simulate(features=given, seed=own_seed)
+        labels = {"design": design, "θ": f"{rate:g}" if rate else "learned"}
+        for seeds in itertools.batched(range(seed, seed + replicates), MOST_LANES):
+            tables, truths = zip(
+                *(model.simulate(features=given, seed=each) for each in seeds), strict=True
+            )
             with warnings.catch_warnings(action="ignore", category=FitWarning):
-                fit = model.fit(table, seed=own_seed, progress=False)
-            true = truth.included.to_series() > 0
-            labels = {"design": design, "θ": f"{rate:g}" if rate else "learned"}
+                fits = fit_many(model, tables, seed=seeds[0], progress=False)
             rows += [
-                labels | {"rule": rule, **accuracy(fit, rule, true), "converged": fit.converged}
+                labels
+                | {
+                    "rule": rule,
+                    **accuracy(fit, rule, truth.included.to_series() > 0),
+                    "converged": fit.converged,
+                }
+                for fit, truth in zip(fits, truths, strict=True)
                 for rule in RULES
             ]
     return pd.DataFrame(rows).groupby(["design", "θ", "rule"], sort=False, as_index=False).mean()

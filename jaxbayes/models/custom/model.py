@@ -17,7 +17,7 @@ from jaxbayes.models.custom import data
 from jaxbayes.models.custom.fit import NumPyroFit
 from jaxbayes.models.custom.sites import check_sites, label_sites
 from jaxbayes.run import program
-from jaxbayes.run.runner import Job
+from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes_kernels import Kernel, Pilot
 from jaxbayes_kernels import numpyro_samplers as backend
@@ -78,6 +78,11 @@ class NumPyroModel(Model[NumPyroFit]):
             "dense_mass": self.dense_mass,
             "target_accept": self.target_accept,
         }
+
+    def identity(self) -> Any:
+        code = getattr(self.function, "__code__", None)
+        numbers = code and [each for each in code.co_consts if isinstance(each, int | float)]
+        return super().identity(), code and (code.co_code.hex(), code.co_names, numbers)
 
     @classmethod
     def restore(cls, arguments: dict[str, Any], supplied: Any) -> Self:

@@ -1,6 +1,7 @@
 """What a fitted model of cycles tells."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -80,6 +81,10 @@ class CycleFit(Fit):
         from jaxbayes.models.cycles import plots
 
         return plots.history(self, subject)
+
+    def overview(self, among: Sequence[Fit]) -> dict[str, Any]:
+        middle = self.subjects()[["length", "variability"]].median().add_prefix("median_")
+        return {"total_skips": self.draws("total_skips").mean(dtype=float), **middle}
 
     def exhibits(self) -> list[Table | Plot]:
         return report.exhibits(self)

@@ -24,7 +24,7 @@ from jaxbayes.model import Model, Problem, Simulation
 from jaxbayes.models.cycles import checks, hyperparameters, packing, people, simulation
 from jaxbayes.models.cycles.data import Records, read_records
 from jaxbayes.models.cycles.fit import CycleFit, PoissonFit, SkipTrackFit
-from jaxbayes.run.runner import Job
+from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.variables import Variable
 from jaxbayes_kernels import Kernel
@@ -141,8 +141,7 @@ class CycleModel[FitType: CycleFit](Model[FitType]):
         return [self.subject, str(self.start or self.length)]
 
     def _layout(self, records: Records, settings: Settings) -> packing.Layout:
-        in_slabs = settings.platform == "cpu" and settings.sampler != NUMPYRO
-        return packing.Layout(records, self.counts, in_slabs)
+        return packing.Layout(records, self.counts, in_slabs=settings.sampler != NUMPYRO)
 
     def _sampler(
         self, tuned: Kernel, variables: Mapping[str, Variable], settings: Settings

@@ -26,7 +26,7 @@ class Layout:
         self.records, self.people = records, len(records.subjects)
         self.person, self.length = records.person[records.kept], records.length[records.kept]
         self.typical = typical or skips.typical_length(self.length)
-        self.packing = slabs.pack(self.person, self.people, slabs.CPU_SLAB_CYCLES * in_slabs)
+        self.packing = slabs.pack(self.person, self.people, slabs.SLAB_CYCLES * in_slabs)
         self.sizes = np.bincount(self.person, minlength=self.people)
         offsets = skips.offsets(self.length, self.typical, counts)
         self.guess = self.packing.people(

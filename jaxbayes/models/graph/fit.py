@@ -252,6 +252,13 @@ class GraphFit(Fit):
 
         return plots.risk_profile(self, self.risk_profile(table, item, top), item, top)
 
+    def overview(self, among: Sequence[Fit]) -> dict[str, Any]:
+        edges = self.edges()
+        counts = {
+            kind: (edges.verdict == kind).sum() for kind in ("present", "absent", "inconclusive")
+        }
+        return counts | {"mean_strength": edges["mean"].abs().mean()}
+
     def exhibits(self) -> list[Table | Plot]:
         return report.exhibits(self)
 

@@ -23,7 +23,7 @@ from jaxbayes.models.graph.data import (
 )
 from jaxbayes.models.graph.fit import GraphFit
 from jaxbayes.models.graph.margins import Margin
-from jaxbayes.run.runner import Job
+from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.tables import refuse_total_row
 from jaxbayes.variables import Variable

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, xlogy
+from scipy.special import xlogy
 
 from jaxbayes import tables
-from jaxbayes.comparison import Loo, error_of_sum
+from jaxbayes.comparison import EVEN_VARIANCE, FEWEST_SMOOTHED, Loo, smoothed
 from jaxbayes.models.regression.data import CELL_SIGNS, Sample, Values
 from jaxbayes.models.regression.prediction import linear_predictors, log_probability, slabs
 from jaxbayes.run import program
@@ -21,9 +21,6 @@ if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
 
 MOST_DRAWS, FEWEST_DRAWS, WORK = 4000, 1000, 10**8
-# Below this variance of a row's log-likelihood its importance weights are within 1% of full
-# efficiency, and Pareto smoothing changes nothing that shows.
-EVEN_VARIANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -54,32 +51,27 @@ def assess(fit: "RegressionFit", sample: Sample) -> Assessment:
         with program.on_host("float64"):
             figures = np.array(_moments(likelihood, predictors, signs, at_mean[rows, None]))
         shape = np.full(figures.shape[1], np.nan)
-        if (uneven := ~(figures[3] < EVEN_VARIANCE)).any() and len(coefficients[0]) >= 100:
+        if (uneven := ~(figures[3] < EVEN_VARIANCE)).any() and len(
+            coefficients[0]
+        ) >= FEWEST_SMOOTHED:
             terms = log_probability(
                 likelihood, [each[uneven] for each in predictors], list(signs[:, uneven])
             )
-            figures[0, uneven], shape[uneven] = _smoothed(terms)
+            figures[0, uneven], shape[uneven] = smoothed(terms)
         parts.append(figures)
         shapes.append(shape)
     elpd, within, mean, _, *risks = np.concatenate(parts, 1)
-    log_likelihood, p_dic = float(weights @ at_mean), float(2 * weights @ (at_mean - mean))
-    loo = Loo(
-        elpd=float(weights @ elpd),
-        se=error_of_sum(elpd, weights),
-        p_loo=float(weights @ (within - elpd)),
-        dic=2 * p_dic - 2 * log_likelihood,
-        p_dic=p_dic,
-        pointwise=pd.DataFrame(
-            {
-                "row": sample.table_row,
-                "weight": weights,
-                "elpd": elpd,
-                "pareto_k": np.concatenate(shapes),
-            }
-        ),
-        observations=tables.fingerprint([sample.table_row, weights, *sample.signs], None),
+    pointwise = pd.DataFrame(
+        {
+            "row": sample.table_row,
+            "weight": weights,
+            "elpd": elpd,
+            "pareto_k": np.concatenate(shapes),
+        }
     )
-    return Assessment(loo, log_likelihood, np.array(risks))
+    observations = tables.fingerprint([sample.table_row, weights, *sample.signs], None)
+    loo = Loo.from_terms(pointwise, within, mean, at_mean, observations)
+    return Assessment(loo, float(weights @ at_mean), np.array(risks))
 
 
 def statistics(sample: Sample, assessment: Assessment) -> pd.Series:
@@ -117,14 +109,6 @@ def _moments(likelihood: str, predictors: list[Any], signs: Any, at_mean: Any) -
     else:
         risks = [jax.nn.sigmoid(margin).mean(1) for margin in predictors[:2]]
     return centre - jnp.log((1 / ratio).mean(1)), within, centre + gain.mean(1), gain.var(1), *risks
-
-
-def _smoothed(terms: Values) -> tuple[Values, Values]:
-    from arviz_stats.base import array_stats
-
-    with np.errstate(all="ignore"):
-        log_weights, shape = array_stats.psislw(terms, r_eff=1, axis=-1)
-    return logsumexp(log_weights + terms, 1), shape
 
 
 def _null_log_likelihood(sample: Sample) -> float:

@@ -23,6 +23,7 @@ class RegressionFit(Fit):
     """A fitted `BinaryRegression` or `BivariateLogistic`. Intervals are 95% HDIs by default."""
 
     title = "Binary regression"
+    has_loo = True
 
     @cached_property
     def designs(self) -> list[Design]:

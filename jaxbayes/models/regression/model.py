@@ -16,7 +16,7 @@ from jaxbayes.formulas.priors import Priors, checked_priors, find_coordinates
 from jaxbayes.model import Model, Problem, Simulation
 from jaxbayes.models.regression import checks, data, packing, simulation
 from jaxbayes.models.regression.fit import RegressionFit
-from jaxbayes.run.runner import Job
+from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.variables import Variable
 from jaxbayes_kernels.regression import regression_model, regression_target

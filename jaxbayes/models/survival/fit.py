@@ -1,5 +1,6 @@
 """What a fitted model of survival tells."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from jaxbayes import tables
+from jaxbayes.comparison import Loo
 from jaxbayes.errors import InputError, require_between
 from jaxbayes.fit import Fit
 from jaxbayes.formulas import Design
@@ -31,6 +33,7 @@ class SurvivalFit(Fit):
     """
 
     title = "Survival and feature selection"
+    has_loo = True
 
     def features(self, prob: float = 0.95, epsilon: float = selection.EPSILON) -> pd.DataFrame:
         """Give each feature's inclusion probability, coefficient and hazard ratio, in their order.
@@ -85,6 +88,17 @@ class SurvivalFit(Fit):
             follow_up.time, follow_up.event, survival, ends, not self.model.cuts
         )
         return pd.Series(scores, pd.Index(ends, name="time"), name="brier")
+
+    def loo(self) -> Loo:
+        return self._loo
+
+    def overview(self, among: Sequence[Fit]) -> dict[str, Any]:
+        chosen = self.select()
+        return {
+            "model_size": self._evidence.inclusion.sum(),
+            "selected": len(chosen),
+            "expected_fdr": chosen.attrs["expected_fdr"],
+        }
 
     def plot_inclusion(self) -> "Figure":
         """Draw every feature's inclusion probability, and name the highest."""
@@ -149,6 +163,10 @@ class SurvivalFit(Fit):
     @cached_property
     def _evidence(self) -> pd.DataFrame:
         return selection.evidence(self, 0.95, selection.EPSILON)
+
+    @cached_property
+    def _loo(self) -> Loo:
+        return prediction.leave_one_out(self, self.require_data("LOO"))
 
     def _listed(self, name: str) -> NDArray[np.intp]:
         if self.variables[name].dims != ("feature",):

@@ -23,7 +23,7 @@ from jaxbayes.formulas.priors import Priors, checked_priors, find_coordinates
 from jaxbayes.model import Model, Problem, Simulation
 from jaxbayes.models.survival import data, features, simulation
 from jaxbayes.models.survival.fit import SurvivalFit
-from jaxbayes.run.runner import Job
+from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.variables import Variable
 from jaxbayes_kernels import Kernel
@@ -142,10 +142,15 @@ class DiscreteSurvival(Model[SurvivalFit]):
         self, data: tables.TableLike = None, features: Any = None, **settings: Any
     ) -> SurvivalFit:
         """Fit as any model does. `features` may be a second table, matched on `id`, or an array."""
-        if features is None:
-            return super().fit(data, **settings)
-        model, table = self._with_features(self.read(data), features)
-        return model.fit(table, **settings)
+        model, table = self.with_tables(data, features=features)
+        return super(DiscreteSurvival, model).fit(table, **settings)
+
+    def with_tables(self, data: Any, **further: Any) -> tuple["DiscreteSurvival", Any]:
+        if further.get("features") is None:
+            return self, data
+        table, names = features.join(self.read(data), further["features"], self.id)
+        own = [name for name in names if name not in self.covariates()]
+        return replace(self, features=own) if self.features is None else self, table
 
     def inclusion_prior(self, size: int) -> list[float]:
         """Give the fixed θ, or the shapes of its beta prior among so many features."""
@@ -224,13 +229,6 @@ class DiscreteSurvival(Model[SurvivalFit]):
         ones. The effects alternate between `size` and -`size` per sd.
         """
         return simulation.simulate(self, rows, features, effects, size, censoring_rate, seed)
-
-    def _with_features(
-        self, table: pd.DataFrame, second: Any
-    ) -> tuple["DiscreteSurvival", pd.DataFrame]:
-        table, names = features.join(table, second, self.id)
-        own = [name for name in names if name not in self.covariates()]
-        return replace(self, features=own) if self.features is None else self, table
 
     def _adjustment(
         self, design: Design, matrix: tables.Values

@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 from jaxbayes import tables
+from jaxbayes.comparison import EVEN_VARIANCE, FEWEST_SMOOTHED, Loo, smoothed
 from jaxbayes.intervals import describe
+from jaxbayes.models.survival.data import exposure, read_follow_up
 from jaxbayes.tables import Values
 
 if TYPE_CHECKING:
@@ -46,6 +49,31 @@ def mean_survival(fit: "SurvivalFit", table: pd.DataFrame) -> tuple[Values, Valu
     ]
     risk, survival = map(np.concatenate, zip(*parts, strict=True))
     return risk, survival
+
+
+def leave_one_out(fit: "SurvivalFit", table: pd.DataFrame) -> Loo:
+    """Estimate how well each patient's follow-up is predicted without them."""
+    follow_up = read_follow_up(fit.model, table)
+    survived, struck = (each.T for each in exposure(fit.model, follow_up))
+    parts, done = [], 0
+    for _, hazard in hazards(fit, table[follow_up.kept]):
+        rows = slice(done, done := done + hazard.shape[1])
+        both = np.concatenate([hazard, np.exp(np.log(hazard).mean(0, keepdims=True))])
+        event = np.log(-np.expm1(-(both * struck[rows]).sum(2) - 1e-300)) * struck[rows].any(1)
+        terms, at_mean = np.split((event - (both * survived[rows]).sum(2)).T, [-1], 1)
+        elpd, within = (
+            sign * (logsumexp(sign * terms, 1) - np.log(len(hazard))) for sign in (-1, 1)
+        )
+        shape = np.full(len(terms), np.nan)
+        if (uneven := terms.var(1) > EVEN_VARIANCE).any() and len(hazard) >= FEWEST_SMOOTHED:
+            elpd[uneven], shape[uneven] = smoothed(terms[uneven])
+        parts.append([elpd, shape, within, terms.mean(1), at_mean[:, 0]])
+    elpd, shape, within, mean, at_mean = np.concatenate(parts, 1)
+    row = np.flatnonzero(follow_up.kept)
+    pointwise = pd.DataFrame({"row": row, "weight": 1.0, "elpd": elpd, "pareto_k": shape})
+    return Loo.from_terms(
+        pointwise, within, mean, at_mean, tables.fingerprint([row, survived, struck], None)
+    )
 
 
 def hazards(fit: "SurvivalFit", table: pd.DataFrame) -> Iterator[tuple[Values, Values]]:

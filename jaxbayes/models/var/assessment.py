@@ -75,7 +75,7 @@ def choose_lags(
         fit, cells = held_out(model, table, holdout, {}, settings)
         standard = (cells["mean"] - cells.actual) / cells.sd
         rows[order] = {
-            **_aic(fit, max(models)),
+            **aic(fit, max(models)),
             "forecast_score": (standard**2 + 2 * np.log(cells.sd)).mean(),
             "mse": ((cells["mean"] - cells.actual) ** 2).mean(),
             "converged": fit.converged,
@@ -183,9 +183,9 @@ def _rival_forecasts(history: History, rival: Rival, origins: Positions, steps: 
     return np.stack(forecasts, 1)
 
 
-def _aic(fit: "VarFit", longest: int) -> dict[str, float]:
+def aic(fit: "VarFit", longest: int) -> dict[str, float]:
     """Judge the population's modes, about each person's mean, on rows that every order can use."""
-    history = History(fit, fit.data, 0)
+    history = History(fit, fit.require_data("AIC"), 0)
     if not (usable := _complete_windows(history, longest)).any():
         return {"entries": 0, "aic": np.nan}
     apart = history.values

@@ -1,5 +1,6 @@
 """What a fitted VAR tells."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from jaxbayes.errors import InputError, require_known
 from jaxbayes.fit import Fit
 from jaxbayes.formulas import Design
 from jaxbayes.intervals import describe
-from jaxbayes.models.var import effects, prediction, report
+from jaxbayes.models.var import assessment, effects, prediction, report
 from jaxbayes.report.exhibits import Plot, Table
 from jaxbayes.tables import TableLike, Values
 
@@ -119,6 +120,12 @@ class VarFit(Fit):
 
         history = self.require_data("A fan chart") if table is None else tables.as_frame(table)
         return plots.forecast(self, history, subject, steps)
+
+    def overview(self, among: Sequence[Fit]) -> dict[str, Any]:
+        table = self.effects()
+        return assessment.aic(self, max(fit.model.lags for fit in among)) | {
+            "clear_effects": ((table.hdi_low > 0) | (table.hdi_high < 0)).sum()
+        }
 
     def exhibits(self) -> list[Table | Plot]:
         return report.exhibits(self)

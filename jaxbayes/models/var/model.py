@@ -23,7 +23,7 @@ from jaxbayes.model import Model, Problem, Simulation
 from jaxbayes.models.var import assessment, data, packing, simulation
 from jaxbayes.models.var.fit import VarFit
 from jaxbayes.models.var.scaling import Scaling, check_series, find_scaling
-from jaxbayes.run.runner import Job
+from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.variables import Variable
 from jaxbayes_kernels import Kernel

@@ -1,6 +1,7 @@
 """People and their cycles, dealt into slabs that each fit a processor's cache."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
-CPU_SLAB_CYCLES = 4096
+SLAB_CYCLES = 4096
 
 
 class Slabs(NamedTuple):
@@ -60,7 +61,11 @@ def pack(person: NDArray[np.intp], people: int, slab_cycles: int | None = None) 
 def each_slab(function: Callable[..., Any], *arrays: Any) -> Any:
     """Apply a function to each slab of some arrays, and stack the results."""
     if len(jax.tree.leaves(arrays)[0]) > 1:
-        return lax.map(lambda slab: function(*slab), arrays)
+        # One after another suits a cache, and all at once an accelerator.
+        one_by_one = partial(lax.map, lambda slab: function(*slab))
+        return lax.platform_dependent(
+            arrays, cpu=one_by_one, default=lambda slabs: jax.vmap(function)(*slabs)
+        )
     result = function(*jax.tree.map(lambda leaf: leaf[0], arrays))
     return jax.tree.map(lambda leaf: leaf[None], result)
 

@@ -1,0 +1,3 @@
+from jaxbayes_bench.cli import app
+
+app(prog_name="jaxbayes")

@@ -1,0 +1,134 @@
+"""A folder from which a run resumes.
+
+Each save writes the draws made since the last one, and then the state, under one rising number. So
+its cost does not grow with the run, and a state that exists always has all its draws.
+"""
+
+import re
+import time
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxbayes.errors import UnusableCheckpoint
+from jaxbayes.files import Location, entries, located, replacing
+from jaxbayes.run import arrays
+from jaxbayes.run.arrays import Bundle
+from jaxbayes.run.hosts import Hosts
+
+FORMAT = 1
+OWN_FILE = re.compile(r"\.?(state|draws)-(\d{6})\.npz(\.\d+\.partial)?")
+# Saves come every second at first, and later risk a small share of the run, within a limit.
+SHORTEST_WAIT, RISKED_SHARE, LONGEST_WAIT = 1.0, 0.05, 300.0
+# Whatever those say, saving takes no more than this share of the time.
+LARGEST_COST = 0.02
+
+
+class Saved(NamedTuple):
+    """A run's state, and the pieces of its draws."""
+
+    state: Bundle
+    draws: Iterable[Bundle]
+
+
+class Checkpoint:
+    """The first host reads and writes the folder, so the others need no access to it."""
+
+    def __init__(self, folder: Location, hosts: Hosts) -> None:
+        self.location, self.hosts = folder, hosts
+        self.number = 0
+        self._began = self._saved = time.monotonic()
+        self._cost = 0.0
+
+    def load(self) -> Saved | None:
+        """Read the latest state, if there is one. Its draws are read as they are needed."""
+        state = self.hosts.by_first(self._latest_state)
+        if state is None:
+            return None
+        self.number = state["header"]["number"]
+        return Saved(state, self._draws(self.number))
+
+    def is_due(self) -> bool:
+        """Say whether it is time to save."""
+        now = time.monotonic()
+        wait = min(max(SHORTEST_WAIT, RISKED_SHARE * (now - self._began)), LONGEST_WAIT)
+        return now - self._saved > max(wait, self._cost / LARGEST_COST)
+
+    def save(self, saved: Saved, began: float) -> None:
+        """Add a state and its new draws, which took since `began` to collect."""
+        self.number += 1
+        [draws], state = saved.draws, saved.state
+        state["header"] |= {"format": FORMAT, "number": self.number}
+
+        def write() -> None:
+            try:
+                for kind, bundle in (("draws", draws), ("state", state)):
+                    with (
+                        replacing(self._file(kind, self.number)) as partial,
+                        partial.open("wb") as file,
+                    ):
+                        arrays.write(bundle, file)
+                # The one before stays, in case the latest is damaged.
+                self._file("state", max(self.number - 2, 0)).unlink(missing_ok=True)
+            except OSError as error:
+                raise OSError(
+                    f"Cannot write a checkpoint to {self.location}: {error}. What was saved before "
+                    f"is intact: mend that, and run again to resume."
+                ) from error
+
+        self.hosts.by_first(write)
+        self._saved = time.monotonic()
+        self._cost = self._saved - began
+
+    def _file(self, kind: str, number: int) -> Any:
+        return located(self.location) / f"{kind}-{number:06}.npz"
+
+    def _latest_state(self) -> Bundle | None:
+        found = _own_files(self.location)
+        numbers = sorted(
+            int(name[2]) for name in found.values() if name[1] == "state" and not name[3]
+        )
+        for path in (path for path, name in found.items() if name[3]):
+            path.unlink()
+        if not numbers:
+            return None
+        mend = "Delete that file to resume from the save before it." if len(numbers) > 1 else ""
+        state = self._read(self._file("state", numbers[-1]), mend)
+        if not isinstance(state["header"], dict) or state["header"].get("format") != FORMAT:
+            raise UnusableCheckpoint(
+                f"{self.location} is not a checkpoint of this version of jaxbayes."
+            )
+        return state
+
+    def _draws(self, last: int) -> Iterator[Bundle]:
+        for number in range(1, last + 1):
+            earlier = number == last and last > 1
+            mend = f"Delete state-{last:06}.npz to resume from the save before it." * earlier
+            yield self.hosts.by_first(lambda: self._read(self._file("draws", number), mend)) or {}  # noqa: B023
+
+    def _read(self, path: Any, mend: str) -> Bundle:
+        try:
+            return arrays.read(path.read_bytes())
+        except (FileNotFoundError, ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
+            raise UnusableCheckpoint(
+                f"The checkpoint file {path} is damaged or missing ({error}). "
+                f"{mend or 'Restore it, or delete the folder to start again.'}"
+            ) from error
+
+
+def discard(folder: Location) -> None:
+    """Delete a checkpoint's files, and its folder if it held nothing else."""
+    # States first: what is left after an interruption is then no checkpoint, and not a damaged one.
+    for path in sorted(_own_files(folder), key=lambda path: "state" not in path.name):
+        path.unlink()
+    if isinstance(path := located(folder), Path):
+        with suppress(OSError):
+            path.rmdir()
+
+
+def _own_files(folder: Location) -> dict[Any, re.Match[str]]:
+    return {
+        path: name for path in entries(located(folder)) if (name := OWN_FILE.fullmatch(path.name))
+    }

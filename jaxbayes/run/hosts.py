@@ -1,0 +1,132 @@
+"""The processes of a distributed job. Each runs some of the chains, and all see every draw.
+
+Chains are independent, so hosts exchange only results, through the coordinator's key-value store.
+That needs no collective library and no further port, on any kind of device.
+"""
+
+import io
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+from jaxbayes.errors import InputError, UnusableCheckpoint, require_count
+from jaxbayes.run import arrays
+from jaxbayes.run.arrays import Bundle
+
+# A process that is silent for this long is lost, and the others then end.
+HEARTBEAT_SECONDS = 15
+# Only a bound: waiting ends sooner if a host is lost.
+LONGEST_WAIT_MS = 7 * 86_400_000
+PIECE_BYTES = 2**21
+SHARED_ERRORS = UnusableCheckpoint, InputError, OSError
+_rounds = itertools.count()
+
+
+@dataclass(frozen=True)
+class Hosts:
+    """This process's number among so many. Every one must make the same calls in the same order."""
+
+    number: int = 0
+    count: int = 1
+
+    def gather(self, own: Bundle) -> list[Bundle]:
+        """Give every host the bundles of all."""
+        if self.count == 1:
+            return [own]
+        client, turn, buffer = _client(), next(_rounds), io.BytesIO()
+        arrays.write(own, buffer)
+        content = buffer.getvalue()
+        pieces = [content[at : at + PIECE_BYTES] for at in range(0, len(content), PIECE_BYTES)]
+        for at, piece in enumerate([*pieces, b""]):
+            client.key_value_set_bytes(f"jaxbayes/{turn}/{self.number}/{at}", b"." + piece)
+
+        def fetch(host: int) -> Bundle:
+            keys = (f"jaxbayes/{turn}/{host}/{at}" for at in itertools.count())
+            found = (client.blocking_key_value_get_bytes(key, LONGEST_WAIT_MS)[1:] for key in keys)
+            return arrays.read(b"".join(itertools.takewhile(bool, found)))
+
+        everyone = [own if host == self.number else fetch(host) for host in range(self.count)]
+        # All have written this turn, so all have read the one before.
+        client.key_value_delete(f"jaxbayes/{turn - 1}/{self.number}/")
+        return everyone
+
+    def votes(self, value: Any) -> list[Any]:
+        """Give every host each one's value, which must convert to JSON."""
+        return [bundle["header"] for bundle in self.gather({"header": value})]
+
+    def by_first(self, work: Callable[[], Bundle | None]) -> Bundle | None:
+        """Have the first host alone do some work, and share its result or its failure."""
+        if self.count == 1:
+            return work()
+        result, failure = None, None
+        try:
+            result = work() if self.number == 0 else None
+        except SHARED_ERRORS as error:
+            failure = error
+        kind = [isinstance(failure, each) for each in SHARED_ERRORS]
+        kind, message, has_result = self.votes([kind, str(failure), result is not None])[0]
+        if any(kind):
+            raise failure or SHARED_ERRORS[kind.index(True)](message)
+        return self.gather(result or {})[0] if has_result else None
+
+
+ALONE = Hosts()
+
+
+def joined_hosts() -> Hosts:
+    """Describe the job that this process has joined."""
+    if not jax.distributed.is_initialized():
+        raise InputError("distributed=True needs jb.join_cluster() first, in every process.")
+    return Hosts(jax.process_index(), jax.process_count())
+
+
+def join_cluster(
+    coordinator: str | None = None, processes: int | None = None, process: int | None = None
+) -> Hosts:
+    """Join a distributed job, before anything else uses JAX.
+
+    `coordinator` is the first process's "host:port", and is the only address that it listens on.
+    With none of the three, they are taken from Slurm, Open MPI or a Cloud TPU.
+    """
+    given, devices = (coordinator, processes, process), None
+    if given == (None, None, None):
+        from jax._src.clusters import ClusterEnv
+
+        *found, devices = ClusterEnv.auto_detect_unset_distributed_params(
+            None, None, None, None, None, 300
+        )
+        given = found[0], found[1], found[2]  # type: ignore[assignment]
+    coordinator, processes, process = given
+    if coordinator is None or processes is None or process is None:
+        raise InputError(
+            "A distributed job needs its coordinator, its number of processes and this one's "
+            "number: give all three, or none on a cluster that supplies them."
+        )
+    host, _, port = coordinator.rpartition(":")
+    if not (host and port.isdigit() and 0 < int(port) < 2**16):
+        raise InputError(f"The coordinator must be host:port, not {coordinator!r}.")
+    require_count("processes", processes, 1)
+    require_count("process", process, 0, processes - 1)
+    # The first would open ports on other addresses, and the second would take over SIGTERM.
+    jax.config.update("jax_cpu_collectives_implementation", None)
+    jax.config.update("jax_enable_preemption_service", False)
+    jax.distributed.initialize(
+        coordinator,
+        processes,
+        process,
+        devices,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=coordinator,
+        heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+        shutdown_timeout_seconds=HEARTBEAT_SECONDS,
+    )
+    return joined_hosts()
+
+
+def _client() -> Any:
+    from jax._src.distributed import global_state
+
+    return global_state.client

@@ -1,0 +1,106 @@
+"""What goes into a run, and what comes out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxbayes.run.checkpoint import Checkpoint, Saved
+from jaxbayes.run.settings import Settings
+from jaxbayes.variables import Coords, Variable
+from jaxbayes_kernels import Kernel, Pilot
+
+type Stop = Literal["converged", "draws", "max_draws", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A kernel with its data, the names of what it records, and the precision that suits it."""
+
+    kernel: Kernel | Pilot
+    data: Any
+    variables: Mapping[str, Variable]
+    coords: Coords = field(default_factory=dict)
+    dtype: str = "float32"
+
+
+class Extension(NamedTuple):
+    """How an earlier run kept its draws: their spacing, and how many sweeps it left out first."""
+
+    thin: int = 1
+    drifted: int = 0
+
+
+@dataclass(frozen=True)
+class Task:
+    """A job with its settings.
+
+    Attributes:
+        identity: What a checkpoint must share with this task. It converts to JSON.
+        saved: The point to resume from.
+    """
+
+    job: Job
+    settings: Settings
+    identity: Any = None
+    checkpoint: Checkpoint | None = None
+    saved: Saved | None = None
+    extension: Extension | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds spent, and sweeps of each chain with warm-up included.
+
+    `warmup` includes setting up the chains, and `diagnostics` the checks of convergence and the
+    making of results from the draws. A resumed run counts its earlier parts too.
+    """
+
+    compile: float
+    warmup: float
+    sampling: float
+    diagnostics: float
+    sweeps: int
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """The settings that a run resolved, and why it stopped.
+
+    Attributes:
+        draws: Those kept.
+        requested: The settings `sampler` and `warmup`, as they were given.
+        drifted: The sweeps at the end of warm-up that had begun as draws.
+    """
+
+    sampler: str
+    chains: int
+    warmup: int
+    draws: int
+    thin: int
+    seed: int
+    dtype: str
+    devices: list[str]
+    stop: Stop
+    requested: dict[str, Any] = field(default_factory=dict)
+    drifted: int = 0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Draws as chain × draw × entry, running means, and the rule's table on monitored entries.
+
+    Attributes:
+        thinned: The variables that have `most_draws`, in the shapes that the kernel gave them.
+        saved: The point from which the run could go on, unless that is too large to hold.
+    """
+
+    draws: dict[str, NDArray[Any]]
+    thinned: dict[str, NDArray[Any]]
+    averages: dict[str, NDArray[Any]]
+    diagnostics: pd.DataFrame
+    timing: Timing
+    info: RunInfo
+    saved: Saved | None

@@ -1,0 +1,61 @@
+"""Every tuned kernel lowers for accelerators, which needs none to be present."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import jaxbayes as jb
+from jaxbayes.config import read_config
+from jaxbayes.run import layout, program
+from jaxbayes.run.settings import Settings
+from jaxbayes_kernels import Pilot
+
+CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.toml"))
+CHAINS = 4
+
+
+def lower(function, *arguments):
+    text = jax.export.export(jax.jit(function), platforms=("cuda", "tpu"))(*arguments).mlir_module()
+    assert "f64" not in text and "callback" not in text and "lapack" not in text
+
+
+def lower_kernel(kernel, data):
+    plan, seed = layout.plan(kernel, data, CHAINS, "gpu", 1), np.uint32(0)
+    advance = program.advancer(kernel, 2, kernel.adapt is not None, "gpu")
+
+    tuning = jax.device_get(kernel.init_tuning(data))
+
+    def run(numbers, span, data):
+        states = program.starter(kernel, "gpu")((numbers,), seed, data)
+        return advance(numbers, states, seed, span, tuning, data).draws
+
+    lower(
+        run,
+        np.arange(plan.group_size, dtype=np.uint32),
+        program.Span(seed, seed, seed, np.True_),
+        data,
+    )
+
+
+@pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)
+def test_kernel_lowers_for_cuda_and_tpu_in_float32_without_callbacks(config, monkeypatch):
+    monkeypatch.setattr(Settings, "platform", "tpu")
+    model, table = (job := read_config(config)).model, job.table
+    if isinstance(model, jb.SkipTrack):
+        table = model.simulate(1300).table  # Two slabs.
+    job = model.prepare(table, Settings()).job
+    data = jax.tree.map(
+        lambda leaf: np.float32(leaf) if np.asarray(leaf).dtype.kind == "f" else leaf, job.data
+    )
+    with program.numerics("float32", "tpu"):
+        if not isinstance(job.kernel, Pilot):
+            return lower_kernel(job.kernel, data)
+        explore = program.explorer(job.kernel, "gpu")
+        lower(explore, np.uint32(0), data)
+        findings = jax.tree.map(
+            lambda leaf: np.ones(leaf.shape, leaf.dtype), explore.eval_shape(np.uint32(0), data)
+        )
+        for serves in (True, False):
+            lower_kernel(*job.kernel.choose(findings._replace(serves=serves), data))
