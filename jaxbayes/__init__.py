@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from jaxbayes.models.regression import BivariateLogistic as BivariateLogistic
     from jaxbayes.models.survival import DiscreteSurvival as DiscreteSurvival
     from jaxbayes.models.var import HierarchicalVAR as HierarchicalVAR
+    from jaxbayes.reading import read_table as read_table
     from jaxbayes.run.hosts import join_cluster as join_cluster
     from jaxbayes.saving import load as load
-    from jaxbayes.tables import read_table as read_table
 
 __version__ = "0.1.0"
 
@@ -32,7 +32,7 @@ _HOMES = {
     "fit_many": "jaxbayes.fitting",
     "join_cluster": "jaxbayes.run.hosts",
     "load": "jaxbayes.saving",
-    "read_table": "jaxbayes.tables",
+    "read_table": "jaxbayes.reading",
     **MODELS,
 }
 

@@ -6,16 +6,24 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from jaxbayes.errors import FitWarning, InputError, SamplingError
+from jaxbayes.models import MODELS
 
 FAILED, BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 1, 2, 3, 130
 
 # Tracebacks with local variables would print rows of the data.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Force = Annotated[bool, typer.Option("--force", help="Replace an existing file.")]
+Saved = Annotated[str, typer.Argument(help="A saved fit, such as results/fit.nc.")]
+Table = Annotated[str, typer.Option(help="The .csv or .parquet file to write.")]
+Reading = Annotated[
+    Path | None, typer.Option(help="A config whose data keys say how to read files.")
+]
 
 
 @app.callback()
@@ -67,12 +75,97 @@ def fit(
 
 
 @app.command()
+def init(
+    model: Annotated[str, typer.Argument(help=", ".join(list(MODELS)[:-1]))],
+    data: Annotated[Path, typer.Argument(help="The table.")],
+    out: Annotated[Path | None, typer.Option(help="The config. By default it is printed.")] = None,
+    separator: Annotated[str | None, typer.Option(help="Between the fields of a CSV file.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="The decimal mark.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Such as cp1252.")] = None,
+    skip_rows: Annotated[int | None, typer.Option(help="Lines above the header.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook.")] = None,
+    force: Force = False,
+) -> None:
+    """Write a commented config, guessed from a table's columns."""
+    keys = {
+        "separator": separator,
+        "decimal": decimal,
+        "encoding": encoding,
+        "skip_rows": skip_rows,
+        "sheet": sheet,
+    }
+    with _writing(force, out) as commands:
+        text = commands.init(model, data, out, keys)
+    typer.echo(
+        text
+        if out is None
+        else f"Check the guesses in {out}, then run: jaxbayes fit {out} --out results"
+    )
+
+
+@app.command()
+def simulate(
+    config: Annotated[Path, typer.Argument(help="Its model simulates the table.")],
+    out: Table,
+    truth: Annotated[str | None, typer.Option(help="A netCDF file for the true values.")] = None,
+    seed: Annotated[int | None, typer.Option(help="By default, the config's or 0.")] = None,
+    force: Force = False,
+) -> None:
+    """Simulate a table that a config's model can fit."""
+    with _writing(force, out, truth) as commands:
+        commands.simulate(config, out, truth, seed)
+
+
+@app.command()
+def predict(
+    fit: Saved,
+    data: Annotated[Path, typer.Argument(help="The rows to predict, or people's histories.")],
+    out: Table,
+    config: Reading = None,
+    item: Annotated[str | None, typer.Option(help="Graphs: the item. By default, each.")] = None,
+    days_elapsed: Annotated[str | None, typer.Option(help="Cycles: a number or a column.")] = None,
+    features: Annotated[Path | None, typer.Option(help="Survival: a second table.")] = None,
+    steps: Annotated[int | None, typer.Option(help="Diaries: how far to forecast.")] = None,
+    force: Force = False,
+) -> None:
+    """Predict from a saved fit."""
+    days = int(days_elapsed) if days_elapsed and days_elapsed.isdecimal() else days_elapsed
+    options = {"item": item, "days_elapsed": days, "features": features, "steps": steps}
+    with _writing(force, out) as commands:
+        _cache_compiled_code()
+        commands.predict(fit, data, out, config, options)
+
+
+@app.command()
+def report(
+    fit: Saved,
+    out: Annotated[str, typer.Option(help="The HTML file.")],
+    data: Annotated[Path | None, typer.Option(help="The fitted table, for checks of fit.")] = None,
+    config: Reading = None,
+    force: Force = False,
+) -> None:
+    """Write the report of a saved fit."""
+    with _writing(force, out) as commands:
+        commands.report(fit, data, out, config)
+
+
+@app.command()
 def devices() -> None:
     """Say what a fit will run on, and how to use an accelerator that is idle."""
     from jaxbayes.devices import describe_devices
 
     with plain_messages():
         typer.echo("\n".join(describe_devices()))
+
+
+@contextmanager
+def _writing(force: bool, *files: object) -> Iterator[Any]:
+    from jaxbayes import commands
+
+    with plain_messages():
+        for file in files:
+            commands.require_new(file, force)
+        yield commands
 
 
 @contextmanager

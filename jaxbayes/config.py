@@ -12,10 +12,10 @@ from typing import Any
 import pandas as pd
 
 from jaxbayes.errors import InputError, require_known
-from jaxbayes.model import Model
+from jaxbayes.model import Model, Simulation
 from jaxbayes.models import MODELS, model_type
+from jaxbayes.reading import read_table
 from jaxbayes.run.settings import Settings
-from jaxbayes.tables import read_table
 
 SECTIONS = "data", "model", "run", "variants"
 # A variant's name is that of its folder.
@@ -43,7 +43,24 @@ def read_variants(path: Path, data: Path | None = None) -> dict[str, Config]:
     return _read(path, data, with_variants=True)
 
 
-def _read(path: Path, data: Path | None, with_variants: bool) -> dict[str, Config]:
+def read_simulation(path: Path, seed: int | None) -> Simulation:
+    """Simulate from a config's model, with the arguments of its [data.simulate] if it has one."""
+    source, arguments = _sections(path)[:2]
+    model, given = (
+        _call(_model_type(path, arguments), arguments, "[model]"),
+        source.get("simulate", {}),
+    )
+    chosen = given | {"seed": seed} if seed is not None and isinstance(given, dict) else given
+    return _call(model.simulate, chosen, "[data.simulate]")
+
+
+def reading_keys(path: Path | None) -> dict[str, Any]:
+    """Take from a config's [data] the keys that say how to read a file."""
+    source, known = _sections(path)[0] if path else {}, inspect.signature(read_table).parameters
+    return {name: value for name, value in source.items() if name in known and name != "path"}
+
+
+def _sections(path: Path) -> list[dict[str, Any]]:
     try:
         sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -52,12 +69,21 @@ def _read(path: Path, data: Path | None, with_variants: bool) -> dict[str, Confi
         require_known(name, SECTIONS, "config section")
         if not isinstance(section, dict):
             raise InputError(f"In {path}, {name} must be a section, headed [{name}].")
-    source, arguments, settings, variants = (sections.get(name, {}) for name in SECTIONS)
+    return [sections.get(name, {}) for name in SECTIONS]
+
+
+def _model_type(path: Path, arguments: dict[str, Any]) -> Any:
+    """Take the model's name out of its arguments."""
     if "name" not in arguments:
         raise InputError(f"{path} needs a name under [model], one of: {', '.join(MODELS)}.")
     if arguments["name"] == "NumPyroModel":
         raise InputError("A config runs no code, so fit a NumPyroModel from Python.")
-    kind = model_type(str(arguments.pop("name")))
+    return model_type(str(arguments.pop("name")))
+
+
+def _read(path: Path, data: Path | None, with_variants: bool) -> dict[str, Config]:
+    source, arguments, settings, variants = _sections(path)
+    kind = _model_type(path, arguments)
     for name in COMMAND_LINE_ONLY.keys() & settings.keys():
         raise InputError(f"A config cannot set {name}: the option {COMMAND_LINE_ONLY[name]} does.")
     Settings.from_keywords(settings)
@@ -81,9 +107,7 @@ def _read(path: Path, data: Path | None, with_variants: bool) -> dict[str, Confi
             )
         if simulation is None:
             return read(path.parent / str(named))
-        return _call(
-            _call(kind, arguments, "[model]").simulate, simulation, "[data.simulate]"
-        ).table
+        return read_simulation(path, None).table
 
     others = {name: read(path.parent / str(file)) for name, file in further.items()}
     configs = {}

@@ -11,7 +11,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from jaxbayes.errors import InputError, require_known
+from jaxbayes import checking
+from jaxbayes.errors import InputError, require_count, require_known
 from jaxbayes.files import Location
 from jaxbayes.fitting import extend
 from jaxbayes.intervals import describe
@@ -61,6 +62,7 @@ class Fit(ABC):
     data: Any
     resumable: Any = None
     _summaries: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
+    _checks: dict[Any, checking.Replicated] = field(default_factory=dict, init=False)
 
     @abstractmethod
     def predict(self, table: Any) -> pd.DataFrame:
@@ -77,6 +79,29 @@ class Fit(ABC):
     @abstractmethod
     def methods(self) -> str:
         """Describe the model and its priors, with sources."""
+
+    @abstractmethod
+    def replicate(self, table: Any, prior: bool, seed: int) -> checking.Replicated:
+        """Give statistics of the fitted table, and of tables simulated like it."""
+
+    def check(self, kind: str = "posterior", seed: int = 0) -> pd.DataFrame:
+        """Compare statistics of the fitted table with those of tables that the model simulates.
+
+        `kind` is "posterior", or "prior" where the family allows it. `low` to `high` holds 95% of
+        the simulated values, and `p_above` is the share above the observed one. It is `unusual`
+        if under 1% lie on one side.
+        """
+        return checking.tabulate(self._replicated(kind, seed))
+
+    def plot_check(self, kind: str = "posterior", seed: int = 0) -> "Figure":
+        """Draw the least usual statistics of `check` over their simulated values."""
+        from jaxbayes.report.plotting import checks
+
+        return checks(self, self._replicated(kind, seed), kind)
+
+    def all_exhibits(self) -> list[Table | Plot]:
+        """List the family's tables and plots, and then the model check if the rows are at hand."""
+        return [*self.exhibits(), *(checking.exhibits(self) if self.data is not None else ())]
 
     def objections(self) -> list[str]:
         """Give reasons not to trust the draws that a longer run would not remove."""
@@ -177,7 +202,7 @@ class Fit(ABC):
 
     def plots(self) -> dict[str, "Figure"]:
         """Draw every plot that the report shows."""
-        plots = {each.name: each.make() for each in self.exhibits() if isinstance(each, Plot)}
+        plots = {each.name: each.make() for each in self.all_exhibits() if isinstance(each, Plot)}
         return plots | {"traces": self.plot_traces()}
 
     def plot_traces(self, count: int = 4) -> "Figure":
@@ -216,9 +241,22 @@ class Fit(ABC):
         )
         return "\n".join([heading, self.verdict, *self.notes])
 
+    def _repr_html_(self) -> str:
+        from jaxbayes.report.page import notebook_html
+
+        return notebook_html(self)
+
+    def _replicated(self, kind: str, seed: int) -> checking.Replicated:
+        require_count("seed", seed, 0)
+        if (
+            key := (require_known(kind, checking.KINDS, "kind of check"), seed)
+        ) not in self._checks:
+            self._checks[key] = self.replicate(self.require_data("A check"), kind == "prior", seed)
+        return self._checks[key]
+
     @cached_property
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return {each.name: each.make() for each in self.exhibits() if isinstance(each, Table)}
+        return {each.name: each.make() for each in self.all_exhibits() if isinstance(each, Table)}
 
     def _listed(self, name: str) -> NDArray[np.intp]:
         """Choose the entries of a variable that the summary lists."""

@@ -21,11 +21,13 @@ from jaxbayes.errors import (
     warn_of,
 )
 from jaxbayes.files import located
+from jaxbayes.reading import NOTES
 from jaxbayes.run import layout
 from jaxbayes.run.checkpoint import Checkpoint, Saved
 from jaxbayes.run.job import Extension, Outcome, Task
 from jaxbayes.run.runner import run_together
 from jaxbayes.run.settings import Settings
+from jaxbayes.tables import undeclared_codes
 from jaxbayes_kernels.contract import DIVERGING
 
 if TYPE_CHECKING:
@@ -141,7 +143,7 @@ def _is_one_table(models: Any, data: Mapping[Any, Any]) -> bool:
     """Tell a `NumPyroModel`'s arguments by name from tables by name."""
     first = next(iter(models.values()), None) if isinstance(models, Mapping) else models
     tables = all(isinstance(each, Mapping | pd.DataFrame) for each in data.values())
-    return hasattr(first, "function") and not tables
+    return not (getattr(first, "reads_tables", True) or tables)
 
 
 def folder_name(name: Any) -> str:
@@ -184,6 +186,13 @@ def _prepare(model: "Model[Any]", data: Any, settings: Settings) -> _Prepared:
         )
     if any(other != identity for other in settings.hosts.votes(identity)):
         raise InputError("The hosts differ in their data, model, settings or version of jaxbayes.")
+    if problem.model.reads_tables:
+        codes = undeclared_codes(table, problem.model.measured_columns())
+        problem = replace(
+            problem,
+            notes=[*problem.notes, *table.attrs.get(NOTES, ())],
+            cautions=[*problem.cautions, *codes],
+        )
     warn_of(problem.cautions)
     return _Prepared(problem, table, Task(problem.job, settings, identity, checkpoint, saved))
 

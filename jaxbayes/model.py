@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from jaxbayes.errors import InputError
 from jaxbayes.fit import Fit
 from jaxbayes.fitting import fit_one
+from jaxbayes.reading import as_frame
 from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
-from jaxbayes.tables import TableLike, as_frame, fingerprint_columns
+from jaxbayes.tables import TableLike, fingerprint_columns
 
 
 class Simulation(NamedTuple):
@@ -54,6 +55,7 @@ class Model[FitType: Fit](ABC):
 
     samplers: ClassVar[tuple[str, ...]]
     fit_type: ClassVar[type[Any]]
+    reads_tables: ClassVar[bool] = True
     # The keywords of `fit` that take a table. A config names their files under [data].
     further_tables: ClassVar[tuple[str, ...]] = ()
 
@@ -68,6 +70,10 @@ class Model[FitType: Fit](ABC):
     @abstractmethod
     def simulate(self, *, seed: int = 0) -> Simulation:
         """Simulate a table that this model can fit."""
+
+    def measured_columns(self) -> list[str]:
+        """Name those of them in which a code such as -99 would pass for a value."""
+        return self.used_columns()
 
     def fingerprint(self, table: Any, /) -> str:
         """Hash the values that the model reads, however the table stores them."""

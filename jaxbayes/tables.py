@@ -1,12 +1,9 @@
-"""Reading tables, taking checked columns from them, and writing tables for spreadsheets."""
+"""Taking checked columns from tables, and writing tables for spreadsheets."""
 
 import hashlib
 import json
-import os
 import re
 import unicodedata
-import zipfile
-import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,100 +12,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxbayes.errors import InputError, listing, require_count, require_known
+from jaxbayes.errors import InputError, listing, require_known
 
 # A pandas or polars frame, or the path of a file.
 type TableLike = Any
 type Values = NDArray[np.float64]
 type Flags = NDArray[np.bool_]
 
-# Not pandas' own list, which has "None": in a survey that is an answer.
-MISSING_SPELLINGS = ["", " ", ".", "NA", "N/A", "na", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
-OTHER_FORMATS = {".xls", ".xlsx", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".rdata"}
 PLAIN_CODINGS = {"1": "0", "true": "false", "yes": "no", "y": "n", "t": "f"}
+DECIMAL_COMMA = r"\s*-?\d+,\d+\s*"
+USUAL_MISSING_CODES = -9, -99, -999, -9999, 99, 999, 9999
 WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 FORMULA_START = re.compile(r"^(?=[=+\-@\t\r])")
-
-
-def read_table(
-    path: str | os.PathLike[str],
-    *,
-    separator: str | None = None,
-    decimal: str = ".",
-    encoding: str = "utf-8",
-    skip_rows: int = 0,
-) -> pd.DataFrame:
-    """Read a CSV or TSV file, compressed or not, or a Parquet file.
-
-    The separator defaults to a tab for `.tsv` files and to a comma otherwise.
-    """
-    require_count("skip_rows", skip_rows, 0)
-    for name, mark in (("separator", separator or ","), ("decimal", decimal)):
-        if not isinstance(mark, str) or len(mark) != 1:
-            raise InputError(f"{name} must be one character, not {mark!r}.")
-    path = Path(path)
-    if path.suffix.lower() in OTHER_FORMATS:
-        raise InputError(f"{path} is not a CSV, TSV or Parquet file. Save it as one of those.")
-    options: dict[str, Any] = {
-        "sep": separator or ("\t" if ".tsv" in map(str.lower, path.suffixes) else ","),
-        "encoding": str(encoding),
-        "skiprows": skip_rows,
-        "skipinitialspace": True,
-        "keep_default_na": False,
-    }
-    advice = "pass it to jb.read_table or set it under [data] in the config"
-    try:
-        if path.suffix.lower() == ".parquet":
-            return pd.read_parquet(path)
-        # Read apart, since pandas renames repeated names and indexes by a surplus first field.
-        header = pd.read_csv(path, header=None, nrows=2, dtype=str, **options).iloc[0]
-        table = pd.read_csv(
-            path,
-            decimal=decimal,
-            na_values=MISSING_SPELLINGS,
-            low_memory=False,
-            **options,
-        )
-    except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding} text. Save it as CSV UTF-8, or name its encoding, such as "
-            f'encoding = "cp1252" or "utf-16": {advice}.'
-        ) from error
-    except pd.errors.ParserError as error:
-        raise InputError(
-            f"The lines of {path} differ in their number of fields ({str(error).strip()}). For "
-            f"a title above the header give skip_rows, and for other marks separator and decimal: "
-            f"{advice}."
-        ) from error
-    except (OSError, ValueError, LookupError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {error}") from error
-    if len(header) == 1 and (found := re.search(r"[;\t|,]", header.iloc[0])):
-        raise InputError(f"{path} seems to need separator = {found[0]!r}: {advice}.")
-    table.columns = pd.Index(header.fillna("").str.strip())
-    unnamed = table.columns == ""
-    return table.loc[:, ~(unnamed & table.isna().all().to_numpy())]
-
-
-def as_frame(data: TableLike) -> pd.DataFrame:
-    """Return any accepted table as a pandas frame with distinct column names, all text."""
-    if isinstance(data, str | os.PathLike):
-        data = read_table(data)
-    elif hasattr(data, "to_pandas"):
-        data = data.to_pandas()
-    if not isinstance(data, pd.DataFrame):
-        raise InputError(
-            f"The data must be a pandas or polars frame or a path, not {type(data).__name__}."
-        )
-    frame = data.set_axis([str(name) for name in data.columns], axis="columns")
-    if frame.columns.has_duplicates:
-        repeated = frame.columns[frame.columns.duplicated()].unique()
-        raise InputError(
-            f"Several columns are named {listing(repeated)}. Give each its own name, in the "
-            f"table's first row. If that row is a title, remove it or give skip_rows."
-        )
-    if frame.empty:
-        raise InputError("The table has no rows.")
-    return frame
 
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:
@@ -132,6 +47,8 @@ def numbers(values: pd.Series, advice: str = "") -> NDArray[np.float64]:
     result = parsed.to_numpy(float, na_value=np.nan)
     bad = ~np.isfinite(result) & values.notna().to_numpy()
     if bad.any():
+        if values[bad].astype(str).str.fullmatch(DECIMAL_COMMA).all():
+            advice = 'For decimal commas, read the table with decimal = ",".'
         raise InputError(
             f"Column {values.name!r} holds values that are not finite numbers, such as "
             f"{listing(values[bad].unique().tolist(), 3)} ({rows_named(bad)}). Correct them, "
@@ -157,7 +74,9 @@ def mostly_numbers(cells: pd.Series) -> bool:
     """Say whether a column of text is numbers with a stray cell, which `numbers` will report."""
     if cells.dtype == "category" or cells.dtype.kind in "mM":
         return False
-    return bool(pd.to_numeric(pd.Series(cells.dropna().unique()), "coerce").notna().mean() > 0.5)
+    distinct = pd.Series(cells.dropna().unique())
+    commas = distinct.astype(str).str.fullmatch(DECIMAL_COMMA)
+    return bool((pd.to_numeric(distinct, "coerce").notna() | commas).mean() > 0.5)
 
 
 def positions(cells: pd.Series, levels: list[str]) -> NDArray[np.float64]:
@@ -227,6 +146,21 @@ def whole_numbers(values: Values, name: str, meaning: str) -> Values:
             f"({rows_named(bad)})."
         )
     return values.round()
+
+
+def undeclared_codes(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
+    """Warn of a value such as -99 that lies further from the rest of its column than they span."""
+    found = []
+    numeric = table[list(names)].select_dtypes("number")
+    for ends in (numeric.min(), numeric.max()):
+        for name, code in ends[ends.isin(USUAL_MISSING_CODES)].items():
+            rest = numeric[name][numeric[name] != code]
+            if (rest - code).abs().min() > rest.max() - rest.min() > 0:
+                found.append(f"{code:g} in {name}")
+    return [
+        f"Values that look like missing codes were read as real: {listing(found)}. If they are "
+        f"codes, declare them as `missing` to jb.read_table or under [data]."
+    ] * bool(found)
 
 
 def refuse_total_row(values: NDArray[np.float64]) -> None:

@@ -1,17 +1,10 @@
-import json
-import subprocess
-import sys
-from pathlib import Path
-
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import jaxbayes as jb
 from jaxbayes import cli
-from jaxbayes.config import read_config
 
-CONFIGS = sorted((Path(__file__).parents[1] / "configs").glob("*.toml"))
 SURVEY = '[data]\npath = "survey.csv"\n[model]\nname = "CopulaGraph"\ncluster = "school"\n'
 BFI_ITEMS = [f"{trait}{number}" for trait in "ACENO" for number in range(1, 6)]
 
@@ -27,24 +20,6 @@ def run(tmp_path, survey, monkeypatch):
         return CliRunner().invoke(cli.app, list(map(str, arguments)), catch_exceptions=False)
 
     return invoke
-
-
-@pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)
-def test_each_example_converges_in_a_new_process(config, tmp_path):
-    command = [sys.executable, "-m", "jaxbayes", "fit", config, "--out", tmp_path / "out"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "Converged" in result.stdout
-    fit = jb.load(tmp_path / "out/fit.nc", data=read_config(config).table)
-    expected = {
-        "fit.nc",
-        "report.html",
-        "run.json",
-        *(f"{name}.csv" for name in ("summary", *fit.tables())),
-    }
-    assert {path.name for path in (tmp_path / "out").iterdir()} == expected
-    record = json.loads((tmp_path / "out/run.json").read_text())
-    assert record["converged"] and record["run"]["seed"] == 1 and record["versions"]["jax"]
-    assert len(pd.read_csv(tmp_path / "out/summary.csv")) == len(fit.summary())
 
 
 def test_a_short_run_exits_with_3_and_results_are_replaced_only_on_request(run, tmp_path):

@@ -60,3 +60,12 @@ def test_a_short_run_says_everywhere_that_it_did_not_converge(model, survey, dra
 
 def test_a_converged_fit_carries_no_alarm(fit):
     assert not any("Not converged" in to_svg(plot) for plot in fit.plots().values())
+
+
+def test_a_notebook_shows_the_verdict_and_the_summary_as_text(survey, tmp_path):
+    survey.columns = ["school", *NAMES]
+    fit = jb.CopulaGraph(cluster="school").fit(survey, seed=1)
+    (tmp_path / "cell.html").write_text(fit._repr_html_(), encoding="utf-8")
+    page = Page(tmp_path / "cell.html")
+    assert "table" in page.tags and "script" not in page.tags
+    assert fit.verdict in page.text and NAMES[0] in page.text

@@ -26,8 +26,9 @@ def test_a_loaded_fit_equals_the_original(fit, path):
     assert (loaded.model, loaded.run, loaded.timing) == (fit.model, fit.run, fit.timing)
     assert repr(loaded) == repr(fit)
     pd.testing.assert_frame_equal(loaded.summary(), fit.summary())
-    for name, table in fit.tables().items():
-        pd.testing.assert_frame_equal(loaded.tables()[name], table)
+    assert fit.tables().keys() - loaded.tables().keys() == {"checks"}
+    for name, table in loaded.tables().items():
+        pd.testing.assert_frame_equal(table, fit.tables()[name])
     loaded.save(path)
     assert az.ess(az.from_netcdf(path), var_names="cluster_effect").cluster_effect.min() >= 399
 

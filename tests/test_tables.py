@@ -1,13 +1,16 @@
 import csv
 
+import jax
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxbayes as jb
-from jaxbayes.tables import as_frame, write_csv
+from jaxbayes.reading import NOTES, as_frame
+from jaxbayes.tables import write_csv
 
 CLEAN = "site,âge,score\nNone,1,2.5\nb,,3\n"
 EXPECTED = pd.DataFrame({"site": ["None", "b"], "âge": [1, np.nan], "score": [2.5, 3]})
@@ -49,7 +52,7 @@ def test_files_as_people_save_them_give_the_clean_table(tmp_path, content, optio
         ("", "table.csv", "Cannot read"),
         (CLEAN, "table.csv.gz", "Cannot read"),
         (CLEAN, "table.parquet", "Cannot read"),
-        (CLEAN, "table.xlsx", "not a CSV"),
+        (CLEAN, "table.rds", "not a CSV"),
     ],
 )
 def test_files_that_cannot_be_read_name_the_cause(tmp_path, content, name, message):
@@ -65,3 +68,135 @@ def test_text_never_starts_a_spreadsheet_formula(tmp_path_factory, text):
         header, row = csv.reader(file)
     expected = f"'{text}" if text[0] in "=+-@\t" else text
     assert (header, row) == (["item", expected, "mean"], [expected, expected, "-0.5"])
+
+
+ANSWERS = pd.DataFrame({"id": ["a", "b", "c"], "score": [2.5, np.nan, 3], "pain": [1.0, 3, -99]})
+
+
+def write_labelled(writer, **more):
+    labels = {"pain": {1: "none", 3: "severe"}}
+    return lambda table, path: writer(table, str(path), variable_value_labels=labels, **more)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("t.xlsx", lambda table, path: table.to_excel(path, index=False)),
+        (
+            "t.XLSX",
+            lambda table, path: (
+                table.fillna("NA")
+                .add_suffix(" ")
+                .to_excel(path, index=False, startcol=1, engine="openpyxl")
+            ),
+        ),
+        ("t.sav", write_labelled(pyreadstat.write_sav)),
+        ("t.dta", write_labelled(pyreadstat.write_dta)),
+        ("t.parquet", lambda table, path: table.to_parquet(path)),
+        ("t.tsv.bz2", lambda table, path: table.to_csv(path, sep="\t", index=False)),
+        ("t.csv.zip", lambda table, path: table.to_csv(path, index=False)),
+    ],
+)
+def test_every_format_gives_the_same_table_or_says_that_it_is_damaged(tmp_path, name, write):
+    write(ANSWERS, path := tmp_path / name)
+    pd.testing.assert_frame_equal(jb.read_table(path), ANSWERS, check_dtype=False)
+    with pytest.raises(jb.InputError, match="Cannot read"):
+        read(tmp_path, path.read_bytes()[:60], name)
+
+
+def test_what_spss_declares_is_applied_and_said(tmp_path):
+    write_labelled(pyreadstat.write_sav, missing_ranges={"pain": [-99]})(
+        ANSWERS, tmp_path / "t.sav"
+    )
+    table = jb.read_table(tmp_path / "t.sav")
+    assert table.pain.count() == 2 and "read as their codes: 'pain'" in table.attrs[NOTES][1]
+
+
+def test_a_workbook_with_several_sheets_or_a_title_asks(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        pd.DataFrame(columns=["Wave 2 of the survey"]).to_excel(book, sheet_name="two", index=False)
+        ANSWERS.to_excel(book, sheet_name="two", index=False, startrow=2)
+        ANSWERS.to_excel(book, sheet_name="one", index=False)
+    for options, message in (
+        ({}, "'two', 'one'.*`sheet`"),
+        ({"sheet": "Two"}, "Did you mean"),
+        ({"sheet": "two"}, "skip_rows"),
+    ):
+        with pytest.raises(jb.InputError, match=message):
+            jb.read_table(path, **options)
+    pd.testing.assert_frame_equal(
+        jb.read_table(path, sheet="two", skip_rows=2), ANSWERS, check_dtype=False
+    )
+
+
+def test_declared_codes_and_labels_give_the_clean_fit_and_are_noted(model, survey, fit, tmp_path):
+    words = ["never", "rarely", "sometimes", "often", "always"]
+    worded = survey.q2.rank(method="dense").map(dict(enumerate(words, 1))).fillna("refused")
+    messy = survey.assign(
+        q2=worded.mask(survey.index < 99, worded.str.upper() + " "), q3=survey.q3.fillna(-99)
+    )
+    messy.to_csv(tmp_path / "messy.csv", index=False)
+    with pytest.raises(jb.InputError, match=r"'refused'.*declare them missing"):
+        jb.read_table(tmp_path / "messy.csv", ordered=[words])
+    with pytest.warns(jb.FitWarning, match="look like missing codes.*-99 in q3"):
+        model.fit(messy.assign(q2=survey.q2), seed=1)
+    table = jb.read_table(tmp_path / "messy.csv", missing=[-99, "refused"], ordered=[words])
+    pd.testing.assert_frame_equal(
+        table, jb.read_table(messy, missing={"q3": -99, "q2": "refused"}, ordered={"q2": words})
+    )
+    declared = model.fit(table, seed=1)
+    np.testing.assert_array_equal(declared.draws("corr"), fit.draws("corr"))
+    assert f"q3 ({survey.q3.isna().sum()})" in str(declared) and "ordered labels: 'q2'" in str(
+        declared
+    )
+    assert messy.q3.min() == -99 and not messy.attrs
+
+
+def test_decimal_commas_are_never_taken_for_a_factor(tmp_path):
+    table = read(tmp_path, "y;dose\n0;1,5\n1;2,5\n0;1,5\n1;3,5\n", separator=";")
+    with pytest.raises(jb.InputError, match='decimal = ","'):
+        jb.BinaryRegression("y ~ dose").fit(table)
+
+
+@pytest.mark.filterwarnings("ignore::jaxbayes.FitWarning")
+@pytest.mark.parametrize(
+    "model",
+    [
+        jb.CopulaGraph(cluster="site"),
+        jb.BinaryRegression("y ~ C(arm)"),
+        jb.SkipTrack(start="began"),
+        jb.DiscreteSurvival(id="id"),
+        jb.HierarchicalVAR(),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_empty_rows_and_stray_spaces_change_no_models_data(model, tmp_path):
+    lines = model.simulate().table.to_csv(index=False).splitlines()
+    empty = "," * lines[0].count(",")
+    clean = read(tmp_path, "\n".join(lines))
+    messy = read(
+        tmp_path,
+        "\r\n".join(
+            [lines[0].replace(",", " , "), empty, *lines[1:9], "", empty, *lines[9:], empty]
+        ).encode("utf-8-sig"),
+    )
+    for one, other in zip(
+        *(jax.tree.leaves(model.prepare(table).job.data) for table in (clean, messy)), strict=True
+    ):
+        np.testing.assert_array_equal(one, other)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ ({})**20".format("+".join("abcdefghijklmnopqrst")),
+        "y ~ poly(x, 100000)",
+        "y ~ bs(x, df=999999)",
+    ],
+)
+def test_formulas_that_would_fill_the_memory_are_refused_at_once(formula):
+    with pytest.raises(jb.InputError, match=r"too many terms|at most 100"):
+        jb.BinaryRegression(formula)
+    assert jb.BinaryRegression(
+        "y ~ (a + b + c)**3 + I((a + b + c)**12) + poly(a, 3)"
+    ).used_columns() == ["y", *"abc"]

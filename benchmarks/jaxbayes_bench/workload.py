@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaxbayes.fit import Fit
 from jaxbayes.model import Model
-from jaxbayes.tables import as_frame
+from jaxbayes.reading import as_frame
 
 type Size = tuple[int, ...]
 type Result = dict[str, Any]

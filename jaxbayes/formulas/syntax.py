@@ -37,6 +37,7 @@ LONGEST_FORMULA = 50_000
 MOST_TERMS = 2000
 QUOTED = re.compile(r"`([^`]+)`")
 ALIAS = re.compile(r"_column(\d+)_")
+MOST_PRODUCTS, MOST_DEGREE = 50_000, 100
 DOT = re.compile(r"`[^`]*`|(?<![\w.])(\.)(?![\w.])")
 
 
@@ -98,6 +99,7 @@ class Predictors:
         # Crossing n terms gives 2^n, which would stall the parser.
         if any(product.count("*") > 10 for product in re.sub(r"\*\*", "^", aliased).split("+")):
             raise InputError(f"The formula {text!r} has more than {MOST_TERMS:,} terms.")
+        _require_modest_sizes(aliased, text)
         try:
             parsed = Formula(aliased)
         except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
@@ -127,6 +129,38 @@ class Predictors:
     def readable(self, name: object) -> str:
         """Write one of formulaic's names with the user's own column names and whole levels."""
         return _unalias(re.sub(r"\.0]", "]", str(name)), self.quoted)
+
+
+def _require_modest_sizes(aliased: str, text: str) -> None:
+    """Refuse powers of sums, and degrees or knots, that would stall the parser or fill memory."""
+    closing = {}
+    opened: list[int] = []
+    for at, mark in enumerate(aliased):
+        if mark == "(":
+            opened.append(at)
+        elif mark == ")" and opened:
+            closing[at] = opened.pop()
+    for power in re.finditer(r"\)\s*(?:\*\*|\^)\s*(\d+)", aliased):
+        start = closing.get(power.start(), 0)
+        in_function = any(
+            re.search(r"\w\s*$", aliased[:begin])
+            for end, begin in closing.items()
+            if begin <= start and end >= power.start()
+        )
+        terms = 1 + aliased[start : power.start()].count("+")
+        if not in_function and terms ** min(int(power[1][:3]), 20) > MOST_PRODUCTS:
+            raise InputError(
+                f"The formula {text!r} crosses too many terms. Lower the power, or write them out."
+            )
+    for call in re.finditer(r"\b(?:poly|bs|cr)\s*\(", aliased):
+        end = next((end for end, begin in closing.items() if begin == call.end() - 1), len(aliased))
+        for size in re.findall(
+            r"(?:df\s*=|degree\s*=|^\s*\w+\s*,)\s*(\d+)", aliased[call.end() : end]
+        ):
+            if float(size) > MOST_DEGREE:
+                raise InputError(
+                    f"In the formula {text!r}, a degree or df can be at most {MOST_DEGREE}."
+                )
 
 
 def _unalias(text: str, quoted: list[str]) -> str:

@@ -9,12 +9,11 @@ import pandas as pd
 from jaxbayes import __version__
 from jaxbayes.files import Location, replacing
 from jaxbayes.report.exhibits import Plot, Table
-from jaxbayes.report.plotting import to_svg
 
 if TYPE_CHECKING:
     from jaxbayes.fit import Fit
 
-MOST_ROWS = 500
+MOST_ROWS, NOTEBOOK_ROWS = 500, 12
 
 
 def write_report(fit: "Fit", path: Location) -> None:
@@ -36,13 +35,9 @@ def write_report(fit: "Fit", path: Location) -> None:
             "Each colour is a chain. Chains that have converged overlap and show no trend.",
         ),
     ]
-    loader = jinja2.PackageLoader("jaxbayes.report", "")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    page = environment.get_template("page.html").render(
+    page = _template("page.html").render(
         fit=fit,
-        results=_sections(fit.exhibits(), fit.tables()),
+        results=_sections(fit.all_exhibits(), fit.tables()),
         checks=_sections(checks, {}),
         version=__version__,
     )
@@ -50,7 +45,30 @@ def write_report(fit: "Fit", path: Location) -> None:
         partial.write_text(page, encoding="utf-8")
 
 
+def notebook_html(fit: "Fit") -> str:
+    """Give the verdict, the notes and the start of the summary, for a notebook to display."""
+    summary = fit.summary()
+    table = summary.head(NOTEBOOK_ROWS).to_html(
+        float_format="{:.4g}".format, index_names=False, border=0
+    )
+    return _template("notebook.html").render(
+        fit=fit,
+        heading=repr(fit).partition("\n")[0],
+        table=table,
+        more=len(summary) - NOTEBOOK_ROWS,
+    )
+
+
+def _template(name: str) -> jinja2.Template:
+    loader = jinja2.PackageLoader("jaxbayes.report", "")
+    return jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    ).get_template(name)
+
+
 def _sections(exhibits: list[Table | Plot], made: dict[str, pd.DataFrame]) -> list[dict[str, Any]]:
+    from jaxbayes.report.plotting import to_svg
+
     sections: list[dict[str, Any]] = []
     for each in exhibits:
         if isinstance(each, Plot):

@@ -14,6 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import NDArray
 
+from jaxbayes.checking import Replicated, least_usual_first, tabulate
+
 if TYPE_CHECKING:
     from jaxbayes.fit import Fit
 
@@ -30,6 +32,7 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
 }
 LONGEST_LABEL = 32
+MOST_CHECKS = 6
 MOST_TRACE_POINTS = 500
 MOST_TRACE_CHAINS = 8
 
@@ -126,6 +129,25 @@ def heat_map(
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
         figure.colorbar(image, label=scale_label, shrink=min(1, 3 / height), aspect=14)
+    return figure
+
+
+def checks(fit: "Fit", found: Replicated, kind: str) -> Figure:
+    """Draw a histogram of each statistic's replicates, with its observed value."""
+    table = least_usual_first(tabulate(found)).head(MOST_CHECKS)
+    rows = max(1, -(-len(table) // 3))
+    with canvas(fit, 9, 0.5 + 1.5 * rows) as figure:
+        for at, (name, row) in enumerate(table.iterrows(), 1):
+            axes, values = figure.add_subplot(rows, 3, at), found.simulated[name].dropna()
+            low, high = values.quantile([0.005, 0.995])
+            heights, edges = np.histogram(values.clip(low, high), min(20, max(1, values.nunique())))
+            axes.stairs(heights, edges, fill=True, color="#b7cde6")
+            axes.axvline(row.observed, color=ALARM if row.unusual else "#1d2129", lw=2)
+            axes.set_title(shorten([name], 42)[0], loc="left", size=8.5)
+            axes.xaxis.set_major_locator(MaxNLocator(4))
+            axes.yaxis.set_visible(False)
+            axes.spines["left"].set_visible(False)
+        figure.supxlabel(f"Simulated from the {kind} (bars), and observed (line)", size=9)
     return figure
 
 

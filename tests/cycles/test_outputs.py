@@ -118,7 +118,7 @@ def test_a_saved_fit_keeps_its_people_but_no_lengths(request, name, tmp_path):
     pd.testing.assert_frame_equal(
         loaded.cycles(), fit.cycles().drop(columns=["length", "corrected_length"])
     )
-    assert set(fit.plots()) - set(loaded.plots()) == {"lengths", "history"}
+    assert set(fit.plots()) - set(loaded.plots()) == {"lengths", "history", "checks"}
     pd.testing.assert_frame_equal(
         jb.load(tmp_path / "fit.nc", data=fit.data).cycles(), fit.cycles()
     )

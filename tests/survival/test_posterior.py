@@ -68,7 +68,7 @@ def test_without_features_it_is_a_cloglog_glm_on_the_long_table(survival, censor
     assert (
         fit.features().empty
         and fit.select().empty
-        and set(fit.plots()) == {"forest", "survival", "traces"}
+        and set(fit.plots()) == {"forest", "survival", "checks", "traces"}
     )
 
 

@@ -13,6 +13,7 @@ from numpyro import handlers
 
 from jaxbayes import tables
 from jaxbayes.errors import InputError, require_known
+from jaxbayes.reading import as_frame
 
 type Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -65,7 +66,7 @@ def read_arguments(function: Callable[..., Any], data: Any) -> Arguments:
         positional, named = (data,), {}
     else:
         is_table = not isinstance(data, Mapping)
-        given = dict(tables.as_frame(data).items()) if is_table else dict(data)
+        given = dict(as_frame(data).items()) if is_table else dict(data)
         parameters = signature.parameters
         takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
         if len(parameters) == 1 and not takes_any and not given.keys() & parameters.keys():

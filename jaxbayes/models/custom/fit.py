@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 from numpyro import handlers
 
+from jaxbayes.checking import REPLICATES, Replicated, observed_first
 from jaxbayes.errors import InputError
 from jaxbayes.fit import Fit
 from jaxbayes.intervals import describe
 from jaxbayes.report.exhibits import Plot, Table, estimate
 from jaxbayes.run import program
-from jaxbayes_kernels.numpyro_samplers import stored_name
+from jaxbayes_kernels.numpyro_samplers import stored_name, trace_sites
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_DRAWS, FEWEST_DRAWS, MOST_VALUES = 4000, 200, 5 * 10**7
 MOST_PLOTTED = 60
+STATISTICS: dict[str, Any] = {"mean": np.mean, "sd": np.std, "lowest": np.min, "highest": np.max}
 
 
 class NumPyroFit(Fit):
@@ -32,7 +34,39 @@ class NumPyroFit(Fit):
         Pass the inputs as for `fit`. Outcomes among them are ignored. Sites that the fit did not
         have are drawn from their prior.
         """
-        arguments = self.model.read(table)
+        drawn = self._simulate(self.model.read(table), MOST_DRAWS, False, seed)
+        if not drawn:
+            raise InputError("The model has no observed site to predict.")
+        parts = {
+            name: describe(values.reshape(len(values), -1), prob) for name, values in drawn.items()
+        }
+        return pd.concat(parts, names=["site", "position"])
+
+    def replicate(self, table: Any, prior: bool, seed: int) -> Replicated:
+        with program.numerics(self.run.dtype, jax.default_backend()):
+            sites = trace_sites(*self.model.bind(table))
+
+        def statistics(name: str, values: Any) -> dict[str, Any]:
+            return {
+                f"{name}: {figure}": each(np.asarray(values, float), 1)
+                for figure, each in STATISTICS.items()
+            }
+
+        figures: dict[str, Any] = {}
+        for name, drawn in self._simulate(table, REPLICATES, prior, seed).items():
+            both = np.concatenate(
+                [np.broadcast_to(sites[name]["value"], drawn.shape[1:])[None], drawn]
+            )
+            figures |= statistics(name, both.reshape(len(both), -1))
+        if not figures:
+            raise InputError("The model has no observed site to check.")
+        return observed_first(figures)
+
+    def all_exhibits(self) -> list[Table | Plot]:
+        # A user's distribution need not be able to simulate, and the report must not depend on it.
+        return self.exhibits()
+
+    def _simulate(self, arguments: Any, most: int, prior: bool, seed: int) -> dict[str, Any]:
         with program.numerics(self.run.dtype, jax.default_backend()):
             call, arrays = self.model.bind(arguments)
 
@@ -51,16 +85,16 @@ class NumPyroFit(Fit):
                 }
 
             width = sum(np.size(array) for array in arrays) + 1
-            chosen = self.spread_draws(int(np.clip(MOST_VALUES // width, FEWEST_DRAWS, MOST_DRAWS)))
-            draws = {str(name): self.draws(str(name))[chosen] for name in self.idata["posterior"]}
+            chosen = self.spread_draws(int(np.clip(MOST_VALUES // width, FEWEST_DRAWS, most)))
+            draws = {
+                str(name): self.draws(str(name))[chosen]
+                for name in self.idata["posterior"]
+                if not prior
+            }
             keys = jax.random.split(program.derive_key(seed), len(chosen))
-            drawn = jax.device_get(jax.jit(jax.vmap(simulate, (0, 0, None)))(keys, draws, arrays))
-        if not drawn:
-            raise InputError("The model has no observed site to predict.")
-        parts = {
-            name: describe(values.reshape(len(chosen), -1), prob) for name, values in drawn.items()
-        }
-        return pd.concat(parts, names=["site", "position"])
+            return dict(
+                jax.device_get(jax.jit(jax.vmap(simulate, (0, 0, None)))(keys, draws, arrays))
+            )
 
     def plot_forest(self) -> "Figure":
         """Draw the first 60 entries of the summary, with their intervals."""

@@ -50,6 +50,7 @@ class NumPyroModel(Model[NumPyroFit]):
 
     samplers: ClassVar = "nuts", "discrete-hmc-gibbs", "tuned", "chees"
     fit_type: ClassVar = NumPyroFit
+    reads_tables: ClassVar = False
 
     function: Callable[..., Any]
     _: KW_ONLY

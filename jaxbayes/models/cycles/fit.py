@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
+from jaxbayes.checking import Replicated
 from jaxbayes.fit import Fit
 from jaxbayes.formulas import Design
 from jaxbayes.intervals import describe
-from jaxbayes.models.cycles import forecasts, prediction, report
+from jaxbayes.models.cycles import forecasts, prediction, replication, report
 from jaxbayes.models.cycles.data import Records, read_records
+from jaxbayes.reading import as_frame
 from jaxbayes.report.exhibits import Plot, Table
 
 if TYPE_CHECKING:
@@ -58,11 +60,11 @@ class CycleFit(Fit):
         `p_missed` is the chance that a period came in those days, and `p_skip` that the next
         recorded length hides one. Intervals are central.
         """
-        return prediction.summarise(self, tables.as_frame(table), days_elapsed, prob)
+        return prediction.summarise(self, as_frame(table), days_elapsed, prob)
 
     def next_cycle(self, table: tables.TableLike, days_elapsed: Any = 0) -> pd.DataFrame:
         """Give the distributions behind `predict`: each day's probability, by subject."""
-        return prediction.by_day(self, tables.as_frame(table), days_elapsed)
+        return prediction.by_day(self, as_frame(table), days_elapsed)
 
     def plot_lengths(self) -> "Figure":
         """Draw a histogram of the recorded lengths, by the number of cycles that they span."""
@@ -139,6 +141,9 @@ class SkipTrackFit(CycleFit):
     def findings(self) -> list[str]:
         return [*super().findings(), *report.coefficient_findings(self)]
 
+    def replicate(self, table: pd.DataFrame, prior: bool, seed: int) -> Replicated:
+        return replication.replicate(self, replication.lognormal(self, table, prior, seed), seed)
+
     def methods(self) -> str:
         return report.skiptrack_methods(self)
 
@@ -153,6 +158,9 @@ class PoissonFit(CycleFit):
     def hyperparameters(self) -> dict[str, float]:
         """κ and g of the rates' gamma prior, and a and b of the propensities' beta prior."""
         return dict(zip(("kappa", "g", "a", "b"), self.facts["hyperparameters"], strict=True))
+
+    def replicate(self, table: pd.DataFrame, prior: bool, seed: int) -> Replicated:
+        return replication.replicate(self, replication.poisson(self), seed)
 
     def methods(self) -> str:
         return report.poisson_methods(self)

@@ -26,6 +26,7 @@ from jaxbayes.models.cycles.data import Records, read_records
 from jaxbayes.models.cycles.fit import CycleFit, PoissonFit, SkipTrackFit
 from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
+from jaxbayes.starter import PERSON, Columns
 from jaxbayes.variables import Variable
 from jaxbayes_kernels import Kernel
 from jaxbayes_kernels.cycles import poisson, skiptrack
@@ -103,6 +104,27 @@ class CycleModel[FitType: CycleFit](Model[FitType]):
         """Name the columns that the formulas read."""
         parsed = map(Predictors.parse, self.predictor_texts())
         return list(dict.fromkeys(name for each in parsed for name in each.columns.values()))
+
+    def measured_columns(self) -> list[str]:
+        return [*filter(None, [self.length]), *self.covariates()]
+
+    @classmethod
+    def suggest(cls, columns: Columns) -> dict[str, Any]:
+        """Guess the arguments for a table."""
+        subject, length = (
+            columns.need(PERSON, "the subject"),
+            columns.take("length|days", columns.numeric()),
+        )
+        if length is None and (start := columns.take("start|date|began|onset")):
+            return {
+                "subject": subject,
+                "start": start,
+                "cycle": columns.take("cycle", columns.numeric()),
+            }
+        return {
+            "subject": subject,
+            "length": length or columns.need("", "the length", columns.numeric()),
+        }
 
     def used_columns(self) -> list[str]:
         return list(

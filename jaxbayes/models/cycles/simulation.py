@@ -55,7 +55,7 @@ def simulate(
     if process == "poisson":
         expected = mean * rng.gamma(KAPPA, 1 / KAPPA, people)[person]
         propensity = rng.beta(*SKIP_SHAPES, people)
-        count = _counts(rng, propensity[:, None] ** np.arange(model.counts), person)
+        count = draw_counts(rng, propensity[:, None] ** np.arange(model.counts), person)
         length = rng.poisson(count * expected).astype(float)
         truth |= {
             "subject_rate": ("subject", np.bincount(person, expected) / sizes),
@@ -69,7 +69,7 @@ def simulate(
             length = count * expected * rng.lognormal(0, np.minimum(precision**-0.5, 1))
         else:
             # People differ in forgetting, and a length adds up separate cycles, each skewed.
-            count = _counts(rng, rng.gamma(5 * chances, size=(people, model.counts)), person)
+            count = draw_counts(rng, rng.gamma(5 * chances, size=(people, model.counts)), person)
             shape = precision * (1 - LUTEAL_SHARE) ** 2 / 4
             varying = rng.gamma(count * shape, (1 - LUTEAL_SHARE) / shape)
             length = expected * (count * LUTEAL_SHARE + varying)
@@ -121,7 +121,8 @@ def _chances(skip_prob: Any, counts: int) -> Values:
     return np.asarray(chances / chances.sum())
 
 
-def _counts(rng: np.random.Generator, weights: Values, person: Any) -> Any:
+def draw_counts(rng: np.random.Generator, weights: Values, person: Any) -> Any:
+    """Draw the cycles that each length spans, from its owner's row of weights."""
     below = weights.cumsum(1)
     drawn = rng.random(len(person)) * below[person, -1]
     return 1 + sum((column[person] < drawn for column in below.T[:-1]), np.zeros_like(person))

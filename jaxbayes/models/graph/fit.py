@@ -10,11 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxbayes import tables
+from jaxbayes.checking import Replicated
 from jaxbayes.errors import InputError, listing, require_between, require_count, require_known
 from jaxbayes.fit import Fit
 from jaxbayes.intervals import describe
-from jaxbayes.models.graph import prediction, report
+from jaxbayes.models.graph import prediction, replication, report
 from jaxbayes.models.graph.margins import Margin
+from jaxbayes.reading import as_frame
 from jaxbayes.report.exhibits import Plot, Table
 
 if TYPE_CHECKING:
@@ -159,7 +161,7 @@ class GraphFit(Fit):
         item is predicted in turn, under a column of its name.
         """
         require_between("prob", prob, 0, 1)
-        frame = tables.as_frame(table)
+        frame = as_frame(table)
         if item is None:
             return pd.concat(
                 {name: self.predict(frame, name, prob, seed) for name in self.items}, axis=1
@@ -180,7 +182,7 @@ class GraphFit(Fit):
         `difference` is in sds of each item.
         """
         require_between("top", top, 0, 1)
-        frame = tables.as_frame(table)
+        frame = as_frame(table)
         scores = self.scores(frame, item).to_numpy()
         answers = prediction.answers(self, frame)
         highest = answers.iloc[np.argsort(-scores)[: max(1, round(top * len(scores)))]]
@@ -258,6 +260,9 @@ class GraphFit(Fit):
             kind: (edges.verdict == kind).sum() for kind in ("present", "absent", "inconclusive")
         }
         return counts | {"mean_strength": edges["mean"].abs().mean()}
+
+    def replicate(self, table: pd.DataFrame, prior: bool, seed: int) -> Replicated:
+        return replication.replicate(self, table, prior, seed)
 
     def exhibits(self) -> list[Table | Plot]:
         return report.exhibits(self)

@@ -25,6 +25,7 @@ from jaxbayes.models.graph.fit import GraphFit
 from jaxbayes.models.graph.margins import Margin
 from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
+from jaxbayes.starter import PERSON, Columns
 from jaxbayes.tables import refuse_total_row
 from jaxbayes.variables import Variable
 from jaxbayes_kernels.graph import copula_data, copula_kernel, gaussian_data, gaussian_kernel
@@ -71,6 +72,20 @@ class _Graph(Model[GraphFit]):
 
     def used_columns(self) -> list[str]:
         return [*(self.columns or ()), *filter(None, [self.cluster_column])]
+
+    def measured_columns(self) -> list[str]:
+        return [name for name in self.columns or () if name not in self.valid]
+
+    @classmethod
+    def suggest(cls, columns: Columns) -> dict[str, Any]:
+        """Guess the arguments for a table."""
+        columns.take(PERSON)
+        cluster = (
+            columns.take("cluster|school|site|cent(re|er)|clinic|study")
+            if hasattr(cls, "cluster")
+            else None
+        )
+        return {"columns": columns.numeric(), "cluster": cluster}
 
     def fingerprint(self, table: pd.DataFrame) -> str:
         return self._read(table).fingerprint()

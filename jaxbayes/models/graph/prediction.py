@@ -42,7 +42,7 @@ def predict(
     """Predict an item for each row; see `GraphFit.predict`."""
     target = fit.items.index(item)
     # The item is blanked before anything reads it, so a row's own answer cannot leak in.
-    latent = _LatentRows(fit, table.assign(**{item: np.nan}), seed)
+    latent = LatentRows(fit, table.assign(**{item: np.nan}), seed)
     draws = fit.spread_draws(PREDICTION_DRAWS)
     parts = []
     for rows in latent.batches(np.arange(len(table))):
@@ -64,7 +64,7 @@ def predict(
 
 def impute(fit: "GraphFit", table: pd.DataFrame, count: int, seed: int) -> list[pd.DataFrame]:
     """Fill the gaps under `count` posterior draws; see `GraphFit.impute`."""
-    latent = _LatentRows(fit, table, seed)
+    latent = LatentRows(fit, table, seed)
     values = latent.survey.values
     missing = np.isnan(values)
     filled = np.repeat(values[None], count, 0)
@@ -89,7 +89,7 @@ def answers(fit: "GraphFit", table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(survey.values, columns=fit.items)
 
 
-class _LatentRows:
+class LatentRows:
     """A table's rows on the latent scale, in units of each item's total sd."""
 
     def __init__(self, fit: "GraphFit", table: pd.DataFrame, seed: int) -> None:
@@ -119,7 +119,7 @@ class _LatentRows:
         missing = np.isnan(self.survey.values[rows]).T
         residual: Any = np.zeros((len(fit.items), width), dtype)
         for number, draw in enumerate(draws):
-            mean, precision = self._population(draw, self.cluster[rows])
+            mean, precision = self.population(draw, self.cluster[rows])
             bounds = np.zeros((2, *residual.shape), dtype)
             lower, upper = self._bounds(draw, rows)
             bounds[0, :, : len(rows)] = np.where(missing, -np.inf, lower - mean)
@@ -157,7 +157,7 @@ class _LatentRows:
         flat = np.concatenate(edges)
         return flat[bins], flat[bins + 1]
 
-    def _population(self, draw: int, cluster: Rows) -> tuple[Values, Values]:
+    def population(self, draw: int, cluster: Rows) -> tuple[Values, Values]:
         """Return the rows' latent means and their precision. A new cluster's effect is unknown."""
         fit = self.fit
         covariance = np.linalg.inv(2 * np.eye(len(fit.items)) - fit.draws("partial_corr")[draw])

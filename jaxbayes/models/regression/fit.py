@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
+from jaxbayes.checking import Replicated
 from jaxbayes.comparison import Loo
 from jaxbayes.errors import InputError, require_between
 from jaxbayes.fit import Fit
 from jaxbayes.formulas import Design
-from jaxbayes.models.regression import assessment, effects, prediction, report
+from jaxbayes.models.regression import assessment, effects, prediction, replication, report
 from jaxbayes.models.regression.data import Sample, Values
+from jaxbayes.reading import as_frame
 from jaxbayes.report.exhibits import Plot, Table
 
 if TYPE_CHECKING:
@@ -88,7 +90,7 @@ class RegressionFit(Fit):
         conditional risk, and the odds ratio.
         """
         require_between("prob", prob, 0, 1)
-        return prediction.predict(self, tables.as_frame(table), prob)
+        return prediction.predict(self, as_frame(table), prob)
 
     def plot_forest(self) -> "Figure":
         """Draw the ratios, or under the probit link the coefficients, with their intervals."""
@@ -107,6 +109,9 @@ class RegressionFit(Fit):
         from jaxbayes.models.regression import plots
 
         return plots.roc(self)
+
+    def replicate(self, table: pd.DataFrame, prior: bool, seed: int) -> Replicated:
+        return replication.replicate(self, table, prior, seed)
 
     def exhibits(self) -> list[Table | Plot]:
         return report.exhibits(self)

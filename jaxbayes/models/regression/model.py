@@ -18,6 +18,7 @@ from jaxbayes.models.regression import checks, data, packing, simulation
 from jaxbayes.models.regression.fit import RegressionFit
 from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
+from jaxbayes.starter import PERSON, Columns, in_formula
 from jaxbayes.variables import Variable
 from jaxbayes_kernels.regression import regression_model, regression_target
 from jaxbayes_kernels.smooth import smooth_sampler
@@ -28,6 +29,7 @@ FLOAT32_WEIGHT_NORM = 2e4
 # NUTS sums the log-likelihood itself, not differences from the mode, and loses its digits sooner.
 FLOAT32_NUTS_PEOPLE = 50_000
 MOST_DENSE_MASS_TERMS = 100
+MOST_SUGGESTED = 8
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,25 @@ class _Regression(Model[RegressionFit]):
     def numpyro_data(self, table: tables.TableLike) -> Any:
         """Check a table and turn it into the argument of `numpyro_model`."""
         return self.prepare(self.read(table), Settings(dtype="float64")).job.data
+
+    @classmethod
+    def suggest(cls, columns: Columns) -> dict[str, Any]:
+        """Guess the arguments for a table."""
+        columns.take(f"{PERSON}|cluster")
+        outcomes = [
+            columns.need(
+                r"^y\d?$|outcome|event|died|death|case",
+                "an outcome of 0 and 1",
+                columns.binary()[::-1],
+            )
+            for _ in range(1 + hasattr(cls, "association"))
+        ]
+        mostly_there = [
+            name for name in columns.numeric() if columns.table[name].isna().mean() < 0.2
+        ]
+        return {
+            "formula": f"{in_formula(outcomes)} ~ {in_formula(mostly_there[:MOST_SUGGESTED]) or 1}"
+        }
 
     def predictor_texts(self) -> list[str]:
         """Give the right-hand side of each formula."""

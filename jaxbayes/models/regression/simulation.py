@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxbayes import tables
 from jaxbayes.errors import require_count, require_known
 from jaxbayes.formulas import Design, expand_dot
 from jaxbayes.formulas.simulation import simulate_coefficients, simulate_covariates
 from jaxbayes.model import Simulation
 from jaxbayes.models.regression.data import CELL_SIGNS, Values
 from jaxbayes.models.regression.prediction import log_probability
+from jaxbayes.reading import as_frame
 from jaxbayes_kernels.regression import by_predictor
 
 DOT_COLUMNS = [f"x{number}" for number in range(1, 6)]
@@ -32,7 +32,7 @@ def simulate(
         texts = [expand_dot(text, DOT_COLUMNS) for text in model.predictor_texts()]
         table = simulate_covariates(rng, texts, rows)
     else:
-        table = tables.as_frame(covariates)
+        table = as_frame(covariates)
     everything = np.ones(len(table), bool)
     built = [
         Design.fit(expand_dot(text, table.columns), table, everything)

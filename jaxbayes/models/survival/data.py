@@ -67,10 +67,16 @@ def exposure(model: "DiscreteSurvival", follow_up: FollowUp) -> tuple[Values, Va
     return (interval < last) + (interval == last) * share * 1.0, (interval == last) * event * 1.0
 
 
+def even_cuts(time: Values) -> list[float]:
+    """Suggest round cuts that part the times into fifths."""
+    return sorted(
+        {float(f"{cut:.2g}") for cut in np.nanquantile(time, [0.2, 0.4, 0.6, 0.8]) if cut}
+    )
+
+
 def _require_interval_numbers(model: "DiscreteSurvival", time: Values) -> None:
     if (odd := (time < 1) | (time % 1 > 0) | (time > MOST_INTERVALS)).any():
-        quartiles = np.nanquantile(time, [0.2, 0.4, 0.6, 0.8])
-        cuts = ", ".join(dict.fromkeys(f"{float(f'{cut:.2g}'):g}" for cut in quartiles if cut))
+        cuts = ", ".join(f"{cut:g}" for cut in even_cuts(time))
         raise InputError(
             f"Without `cuts`, {model.time!r} must number intervals from 1 to at most "
             f"{MOST_INTERVALS}, and it holds {listing(map(tables.label, time[odd]), 3)} "

@@ -12,6 +12,7 @@ import xarray as xr
 from jaxbayes import tables
 from jaxbayes.errors import InputError, listing
 from jaxbayes.models.survival.data import require_distinct
+from jaxbayes.reading import as_frame
 from jaxbayes.tables import Flags, Values
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def default_names(table: pd.DataFrame, taken: Sequence[str]) -> tuple[list[str],
     names = others.columns[numeric].tolist()
     # Measurements are seldom whole, so few columns get a closer look.
     first = tables.matrix(others.head(FEWEST_TO_TELL), names)
-    for name in np.array(names, object)[(first % 1 == 0).all(0)]:
+    for name in np.array(names, object)[~(first % 1 > 0).any(0)]:
         if _looks_like_number(table[name]):
             raise InputError(
                 f"Column {name!r} looks like a patient number. If it is one, pass id={name!r}; if "
@@ -70,7 +71,7 @@ def join(table: pd.DataFrame, features: Any, id: str | None) -> tuple[pd.DataFra
         second = pd.DataFrame(features, columns=[f"x{at + 1}" for at in range(features.shape[1])])
     else:
         frame = features.to_pandas() if isinstance(features, xr.DataArray) else features
-        second = _matched(table, tables.as_frame(frame), id)
+        second = _matched(table, as_frame(frame), id)
     if len(shared := second.columns.intersection(table.columns)):
         raise InputError(f"Both tables have the column {listing(shared)}. Keep it in one.")
     return pd.concat([table, second.set_axis(table.index)], axis=1), second.columns.tolist()
@@ -110,8 +111,8 @@ def read_features(model: "DiscreteSurvival", table: pd.DataFrame, kept: Flags) -
 
 
 def _looks_like_number(cells: pd.Series) -> bool:
-    values = tables.numbers(cells)
-    if (values % 1 != 0).any() or len(np.unique(values)) < len(values):
+    values = tables.numbers(cells.dropna())
+    if len(values) < 2 or (values % 1 != 0).any() or len(np.unique(values)) < len(values):
         return False
     rising = (np.diff(values) > 0).all() or np.ptp(values) < 1.5 * len(values)
     return bool(NUMBER_NAME.search(str(cells.name)) or (rising and len(values) >= FEWEST_TO_TELL))
@@ -128,7 +129,7 @@ def _matched(table: pd.DataFrame, second: pd.DataFrame, id: str | None) -> pd.Da
     elif second.columns.isin(wanted).sum() > len(wanted) / 2:
         # Expression matrices usually have a column for each patient.
         named = second if second.columns[0] in wanted else second.set_index(second.columns[0])
-        ids, second = named.columns.to_series(), tables.as_frame(named.T)
+        ids, second = named.columns.to_series(), as_frame(named.T)
     elif isinstance(second.index, pd.RangeIndex) and second.index.name != id:
         raise InputError(f"The table of features has no column {id!r} to match patients by.")
     else:

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from jaxbayes import tables
+from jaxbayes.checking import Replicated
 from jaxbayes.comparison import Loo
 from jaxbayes.errors import InputError, require_between
 from jaxbayes.fit import Fit
 from jaxbayes.formulas import Design
 from jaxbayes.intervals import describe
-from jaxbayes.models.survival import assessment, prediction, report, selection
+from jaxbayes.models.survival import assessment, prediction, replication, report, selection
 from jaxbayes.models.survival.data import FollowUp, read_follow_up
+from jaxbayes.reading import as_frame
 from jaxbayes.report.exhibits import Plot, Table
 from jaxbayes.tables import TableLike, Values
 
@@ -121,6 +123,9 @@ class SurvivalFit(Fit):
         patients = self.require_data("This plot") if table is None else table
         return plots.survival(self, *self.against_outcomes(patients, features), groups)
 
+    def replicate(self, table: pd.DataFrame, prior: bool, seed: int) -> Replicated:
+        return replication.replicate(self, table, prior, seed)
+
     def exhibits(self) -> list[Table | Plot]:
         return report.exhibits(self)
 
@@ -176,4 +181,4 @@ class SurvivalFit(Fit):
         )
 
     def _patients(self, table: TableLike, features: Any) -> pd.DataFrame:
-        return tables.as_frame(table) if features is None else self.model.join(table, features)
+        return as_frame(table) if features is None else self.model.join(table, features)

@@ -25,6 +25,7 @@ from jaxbayes.models.survival import data, features, simulation
 from jaxbayes.models.survival.fit import SurvivalFit
 from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
+from jaxbayes.starter import PERSON, Columns
 from jaxbayes.variables import Variable
 from jaxbayes_kernels import Kernel
 from jaxbayes_kernels import survival as kernels
@@ -129,6 +130,24 @@ class DiscreteSurvival(Model[SurvivalFit]):
     def used_columns(self) -> list[str]:
         own = [*filter(None, [self.id]), self.time, self.event]
         return [*own, *self.covariates(), *(self.features or ())]
+
+    def measured_columns(self) -> list[str]:
+        return [*self.covariates(), *(self.features or ())]
+
+    @classmethod
+    def suggest(cls, columns: Columns) -> dict[str, Any]:
+        """Guess the arguments for a table."""
+        patient = columns.take(f"^({PERSON})")
+        time = columns.need("time|days|months|years|follow", "the time", columns.numeric())
+        event = columns.take("event|status|died|dea(d|th)") or columns.need(
+            "", "the event", columns.binary()
+        )
+        return {
+            "id": patient,
+            "time": time,
+            "event": event,
+            "cuts": data.even_cuts(tables.numbers(columns.table[time])),
+        }
 
     def fingerprint(self, table: pd.DataFrame) -> str:
         clinical = tables.fingerprint_columns(table, [self.time, self.event, *self.covariates()])

@@ -76,12 +76,14 @@ def leave_one_out(fit: "SurvivalFit", table: pd.DataFrame) -> Loo:
     )
 
 
-def hazards(fit: "SurvivalFit", table: pd.DataFrame) -> Iterator[tuple[Values, Values]]:
+def hazards(
+    fit: "SurvivalFit", table: pd.DataFrame, draws: int = MOST_DRAWS
+) -> Iterator[tuple[Values, Values]]:
     """Yield draw × row log relative hazards and draw × row × interval cumulative ones, by slabs.
 
     A row that lacks a covariate, or a feature that any draw includes, gets NaN.
     """
-    chosen, facts = fit.spread_draws(MOST_DRAWS), fit.facts
+    chosen, facts = fit.spread_draws(draws), fit.facts
     coef, baseline = fit.sparse_coef[chosen], np.exp(fit.draws("baseline")[chosen], dtype=float)
     values = tables.matrix(table, fit.coords.get("feature", []))
     inputs = fit.design.inputs(table)

@@ -12,6 +12,7 @@ from jaxbayes.formulas import Design
 from jaxbayes.formulas.simulation import simulate_coefficients, simulate_covariates
 from jaxbayes.model import Simulation
 from jaxbayes.models.survival.features import MOST_VALUES
+from jaxbayes.reading import as_frame
 from jaxbayes.tables import Values
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def _features(
     rng: np.random.Generator, rows: int, given: Any, model: "DiscreteSurvival"
 ) -> tuple[list[str], Values]:
     if not isinstance(given, int | np.integer):
-        frame = tables.as_frame(
+        frame = as_frame(
             pd.DataFrame(given).add_prefix("x") if isinstance(given, np.ndarray) else given
         )
         names = [name for name in frame.columns if name not in (model.id, model.time, model.event)]

@@ -57,6 +57,10 @@ class Entries:
         names = "person", "run", "time", "day", "values", "source"
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
+    def with_values(self, values: Values) -> Self:
+        """Put other values in, and let `source` number the rows as they now stand."""
+        return replace(self, values=values, source=np.arange(len(values)))
+
     def spanned(self) -> Flags:
         """Flag the rows of each run from its first observed one to its last."""
         seen = pd.Series(self.observed)

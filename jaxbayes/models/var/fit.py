@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
+from jaxbayes.checking import Replicated
 from jaxbayes.errors import InputError, require_known
 from jaxbayes.fit import Fit
 from jaxbayes.formulas import Design
 from jaxbayes.intervals import describe
-from jaxbayes.models.var import assessment, effects, prediction, report
+from jaxbayes.models.var import assessment, effects, prediction, replication, report
+from jaxbayes.reading import as_frame
 from jaxbayes.report.exhibits import Plot, Table
 from jaxbayes.tables import TableLike, Values
 
@@ -87,7 +89,7 @@ class VarFit(Fit):
         People who were fitted keep their own effects and means; others' are inferred from their
         history in `table`. Intervals are central.
         """
-        return prediction.predict(self, tables.as_frame(table), steps, prob)
+        return prediction.predict(self, as_frame(table), steps, prob)
 
     def backtest(self, table: TableLike = None, holdout: int = 5, **settings: Any) -> pd.DataFrame:
         """Run `HierarchicalVAR.backtest`, which fits again; by default on the fitted table."""
@@ -118,7 +120,7 @@ class VarFit(Fit):
         """Draw a fan chart of one person's next entries; by default, of the longest diary."""
         from jaxbayes.models.var import plots
 
-        history = self.require_data("A fan chart") if table is None else tables.as_frame(table)
+        history = self.require_data("A fan chart") if table is None else as_frame(table)
         return plots.forecast(self, history, subject, steps)
 
     def overview(self, among: Sequence[Fit]) -> dict[str, Any]:
@@ -126,6 +128,9 @@ class VarFit(Fit):
         return assessment.aic(self, max(fit.model.lags for fit in among)) | {
             "clear_effects": ((table.hdi_low > 0) | (table.hdi_high < 0)).sum()
         }
+
+    def replicate(self, table: pd.DataFrame, prior: bool, seed: int) -> Replicated:
+        return replication.replicate(self, table, prior, seed)
 
     def exhibits(self) -> list[Table | Plot]:
         return report.exhibits(self)

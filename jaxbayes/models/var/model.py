@@ -25,6 +25,7 @@ from jaxbayes.models.var.fit import VarFit
 from jaxbayes.models.var.scaling import Scaling, check_series, find_scaling
 from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
+from jaxbayes.starter import PERSON, Columns
 from jaxbayes.variables import Variable
 from jaxbayes_kernels import Kernel
 from jaxbayes_kernels.var import Priors, var_kernel
@@ -169,6 +170,25 @@ class HierarchicalVAR(Model[VarFit]):
     def used_columns(self) -> list[str]:
         own = [self.subject, self.time, *self.within]
         return list(dict.fromkeys([*own, *self._covariate_columns(), *(self.series or ())]))
+
+    def measured_columns(self) -> list[str]:
+        return list(dict.fromkeys([*self._covariate_columns(), *(self.series or ())]))
+
+    @classmethod
+    def suggest(cls, columns: Columns) -> dict[str, Any]:
+        """Guess the arguments for a table."""
+        subject = columns.need(PERSON, "the subject")
+        clocks = (
+            columns.take(f"^({name})([\\W_].*)?$")
+            for name in ("period|wave|burst|phase", "week", "date|day", "beep|prompt|occasion|time")
+        )
+        *within, time = [*filter(None, clocks)] or [columns.need("", "the time")]
+        return {
+            "subject": subject,
+            "time": time,
+            "within": within or None,
+            "series": columns.numeric(),
+        }
 
     def with_series(self, table: pd.DataFrame) -> "HierarchicalVAR":
         """Fill in the series from a table, if they were left to it."""

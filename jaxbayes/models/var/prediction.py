@@ -1,7 +1,6 @@
 """Forecasts that continue people's runs, under their own draws or under draws made for them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -100,7 +99,7 @@ class History:
         rows = (
             self._latest_rows(origins) if known else np.flatnonzero(np.isin(entries.person, people))
         )
-        numbered = replace(entries, values=self.values, source=np.arange(len(self.values)))
+        numbered = entries.with_values(self.values)
         own, covariates = packing.split_runs(
             numbered.take(rows).with_present_people(), self.covariates[rows]
         )
