@@ -155,14 +155,18 @@ def _read_sheet(
                 if sheet is None
                 else [require_known(sheet, map(str, book.sheet_names), "sheet")]
             )
-            tops = {name: book.parse(name, header=None, nrows=2, **options) for name in names}
+            tops = {
+                name: pd.read_excel(book, name, header=None, nrows=2, **options) for name in names
+            }
             filled = [name for name, top in tops.items() if not top.empty]
             if len(filled) != 1:
                 raise InputError(
                     f"{path} has data in the sheets [{listing(filled)}]. Name one as `sheet`: "
                     f"{ADVICE}."
                 )
-            table = book.parse(filled[0], decimal=decimal, na_values=MISSING_SPELLINGS, **options)
+            table = pd.read_excel(
+                book, filled[0], decimal=decimal, na_values=MISSING_SPELLINGS, **options
+            )
     except CalamineError as error:
         raise InputError(f"Cannot read {path}: {error}") from error
     return tops[filled[0]].iloc[0].reindex(range(table.shape[1])), table
@@ -195,9 +199,12 @@ def _without_codes(table: pd.DataFrame, missing: Any) -> pd.DataFrame:
     )
     changed, counts = {}, {}
     for name, given in by_column.items():
-        cells = column(table, name)
-        codes, distinct = pd.factorize(cells)
-        if (coded := np.append(np.isin(labels(distinct), labels(given)), False)[codes]).any():
+        cells, codes = column(table, name), labels(given)
+        if cells.dtype.kind in "iuf":
+            coded = cells.isin(pd.to_numeric(codes, "coerce")) & cells.notna()
+        else:
+            coded = (_ranks(cells, codes) >= 0).set_axis(cells.index)
+        if coded.any():
             changed[name], counts[name] = cells.mask(coded), int(coded.sum())
     listed = ", ".join(f"{name} ({count:,})" for name, count in list(counts.items())[:20])
     more = " and more" * (len(counts) > 20)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import itertools
 import json
 import re
 import textwrap
@@ -55,9 +56,10 @@ class Columns:
         ]
 
     def binary(self) -> list[str]:
-        """Name the free columns of 0 and 1, yes and no or the like."""
+        """Name the free columns of 0 and 1 or the like, from the ends, where outcomes stand."""
         codings = [set(pair) for pair in tables.PLAIN_CODINGS.items()]
-        two = (name for name in self.free if self.table[name].nunique() == 2)
+        inwards = dict.fromkeys(itertools.chain(*zip(self.free, self.free[::-1], strict=True)))
+        two = (name for name in inwards if self.table[name].nunique() == 2)
         return [
             name
             for name in two

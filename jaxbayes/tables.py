@@ -28,7 +28,7 @@ FORMULA_START = re.compile(r"^(?=[=+\-@\t\r])")
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:
     """Take a column, suggesting the nearest name if there is none."""
-    return table[require_known(name, table.columns, "column")]
+    return table[name if name in table else require_known(name, table.columns, "column")]
 
 
 def rows_named(flagged: NDArray[np.bool_]) -> str:

@@ -68,7 +68,7 @@ def test_a_missing_lag_is_found_out():
         .table
     )
     found = unusual(jb.HierarchicalVAR(subject_means=False).fit(table, seed=1))
-    assert "y1: correlation at lag 2" in found and "y1: sd within people" not in found
+    assert "y1: correlation at lag 2" in found and "y1: skewness" not in found
 
 
 def test_a_users_poisson_model_of_overdispersed_counts_is_found_out():

@@ -1,4 +1,4 @@
-"""Every model from the command line, as a newcomer would go: simulate, init, fit, predict, report."""
+"""Every model from the command line, as a newcomer would meet it."""
 
 import json
 import shutil

@@ -85,7 +85,8 @@ def write_labelled(writer, **more):
         (
             "t.XLSX",
             lambda table, path: (
-                table.fillna("NA")
+                table.astype(object)
+                .fillna("NA")
                 .add_suffix(" ")
                 .to_excel(path, index=False, startcol=1, engine="openpyxl")
             ),
@@ -136,7 +137,7 @@ def test_declared_codes_and_labels_give_the_clean_fit_and_are_noted(model, surve
         q2=worded.mask(survey.index < 99, worded.str.upper() + " "), q3=survey.q3.fillna(-99)
     )
     messy.to_csv(tmp_path / "messy.csv", index=False)
-    with pytest.raises(jb.InputError, match=r"'refused'.*declare them missing"):
+    with pytest.raises(jb.InputError, match=r"'REFUSED '.*declare them missing"):
         jb.read_table(tmp_path / "messy.csv", ordered=[words])
     with pytest.warns(jb.FitWarning, match="look like missing codes.*-99 in q3"):
         model.fit(messy.assign(q2=survey.q2), seed=1)

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from jaxbayes import tables
+from jaxbayes.report.exhibits import chances
 from jaxbayes.report.plotting import MUTED, NEGATIVE, POSITIVE, canvas, shorten
 from jaxbayes.variables import evenly_spaced
 
@@ -73,7 +74,7 @@ def history(fit: "CycleFit", subject: Any) -> Figure:
         axes.plot(number[skipped], own.length[skipped], "x", color=NEGATIVE, label="As recorded")
         for at, length, chance in zip(number, own.length, own.p_skip, strict=True):
             if chance > 0.05 and len(rows) <= 40:
-                axes.annotate(f"{chance:.0%}", (at, length), (5, 3), textcoords="offset points")
+                axes.annotate(chances([chance])[0], (at, length), (5, 3), textcoords="offset points")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set(
             xlabel=f"Cycles of subject {shorten([records.subjects[person]])[0]}", ylabel="Days"

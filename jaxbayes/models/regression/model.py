@@ -95,7 +95,7 @@ class _Regression(Model[RegressionFit]):
             columns.need(
                 r"^y\d?$|outcome|event|died|death|case",
                 "an outcome of 0 and 1",
-                columns.binary()[::-1],
+                columns.binary(),
             )
             for _ in range(1 + hasattr(cls, "association"))
         ]
