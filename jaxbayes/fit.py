@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from jaxbayes.comparison import Loo
 
 ADVICE = {
-    "draws": "Extend the fit, or fit again without `draws` to run until it converges.",
+    "draws": "Fit again without `draws` to run until it converges, or extend this fit.",
     "max_draws": "Raise `max_draws`, and check the notes on the data for a cause.",
     "interrupted": "The run was interrupted; fit again and let it finish.",
 }

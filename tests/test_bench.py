@@ -1,12 +1,15 @@
 import json
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 from jaxbayes_bench import graph
 from jaxbayes_bench.cli import app
 from jaxbayes_bench.graph import coverage
+from jaxbayes_bench.survival import selection
 
 
 def bench(tmp_path, arguments):
@@ -56,3 +59,23 @@ def test_coverage_runs_on_the_studys_truth(tmp_path):
     results = bench(tmp_path, "coverage --replicates 4 --t 0.1")[1]["results"]
     assert len(results) == 5
     assert np.mean([row["coverage"] for row in results]) > 0.7
+
+
+def test_selection_rates_follow_their_definitions():
+    class Chosen:
+        def select(self, rule):
+            return pd.DataFrame(index=list("abcg"))
+
+    rates = selection.accuracy(
+        Chosen(), "any", pd.Series([True] * 5 + [False] * 5, list("abcdefghij"))
+    )
+    assert rates == {"TPR": 3 / 5, "TNR": 4 / 5, "PPV": 3 / 4, "NPV": 4 / 6, "FDR": 1 / 4}
+
+
+@pytest.mark.slow
+def test_selection_and_backtest_run(tmp_path):
+    rows = bench(tmp_path, "selection --replicates 1 --inclusion 0.01")[1]["results"]
+    assert len(rows) == 12 and all(row["converged"] and row["TPR"] > 0.7 for row in rows)
+    config = Path(__file__).parents[1] / "configs/hierarchical_var.toml"
+    overall = bench(tmp_path, f"backtest {config}")[1]["results"][-1]
+    assert overall["n"] == 40 * 5 * 4 and overall["mse"] < overall["mse_least_squares"]

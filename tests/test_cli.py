@@ -79,7 +79,7 @@ def test_bad_configs_exit_with_2_and_name_the_cause(run, old, new, message):
     ("table", "arguments"),
     [
         ("bfi.csv", f"cluster = 'education'\ncolumns = {BFI_ITEMS}"),
-        ("nhanes_adults.csv", "cluster = 'cluster'"),
+        pytest.param("nhanes_adults.csv", "cluster = 'cluster'", marks=pytest.mark.slow),
     ],
     ids=["bfi", "nhanes"],
 )

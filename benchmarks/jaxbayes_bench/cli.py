@@ -103,6 +103,7 @@ def selection(
         list[float] | None, typer.Option(help="θ, or 0 to learn it. By default 0.01, 0.1, 0.5, 0.")
     ] = None,
     features: Annotated[Path | None, typer.Option(help="A table of real features.")] = None,
+    max_draws: Annotated[int, typer.Option(help="Where each fit gives up.")] = 50_000,
     seed: Seed = 1,
     output: Output = None,
 ) -> None:
@@ -110,8 +111,8 @@ def selection(
     from jaxbayes_bench.survival.selection import experiment
 
     with plain_messages():
-        table = experiment(inclusion or [0.01, 0.1, 0.5, 0], features, replicates, seed)
-        _show(table, {"replicates": replicates}, output)
+        table = experiment(inclusion or [0.01, 0.1, 0.5, 0], features, replicates, seed, max_draws)
+        _show(table, {"replicates": replicates, "max_draws": max_draws}, output)
 
 
 @app.command()

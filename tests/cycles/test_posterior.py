@@ -7,7 +7,7 @@ import jaxbayes as jb
 from jaxbayes.intervals import describe
 
 AMBIGUOUS = [[42, 44], [30, 45, 28], [61], [29, 31, 58, 30]]
-SKIP_PROB, SUBJECT_SD = np.array([0.6, 0.3, 0.1]), 0.3
+SKIP_PROB, SUBJECT_SD = np.array([0.7, 0.22, 0.08]), 0.3
 
 
 def people(lengths):
@@ -42,7 +42,7 @@ def test_skip_probabilities_of_ambiguous_people_match_quadrature():
     others = counts * 30 * rng.lognormal(0, SUBJECT_SD, (60, 1)) * rng.lognormal(0, 0.07, (60, 5))
     table = people([*AMBIGUOUS, *others])
     with pytest.warns(jb.FitWarning, match="count as"):
-        fit = jb.SkipTrack(max_skips=2).fit(table, seed=1, draws=2000)
+        fit = jb.SkipTrack(max_skips=2).fit(table, seed=1, draws=5000)
     found = fit.cycles().groupby("subject").p_skip.agg(list)
     for person, lengths in enumerate(AMBIGUOUS):
         exact, error = quadrature(fit, np.array(lengths))

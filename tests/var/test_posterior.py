@@ -28,7 +28,7 @@ def test_the_truth_is_recovered_in_the_users_units(diaries, diary_fit):
 @pytest.mark.filterwarnings("ignore::jaxbayes.FitWarning")
 def test_the_tuned_kernel_agrees_with_nuts(var, assert_same_posterior):
     table = var.simulate(6, 15, 2, missing=0.15, seed=2).table
-    fits = [var.fit(table, seed=1, draws=600, sampler=name) for name in var.samplers]
+    fits = [var.fit(table, seed=1, warmup=300, draws=500, sampler=name) for name in var.samplers]
     assert fits[1].run.sampler == "nuts"
     for name in fits[0].idata["posterior"].data_vars:
         assert_same_posterior(*fits, name)

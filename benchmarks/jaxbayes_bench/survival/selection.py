@@ -19,7 +19,7 @@ DESIGNS = {"balanced": BALANCED_CUTS, "unbalanced": (0.25, 0.5, 0.75, 1)}
 
 
 def experiment(
-    rates: Sequence[float], features: Path | None, replicates: int, seed: int
+    rates: Sequence[float], features: Path | None, replicates: int, seed: int, max_draws: int
 ) -> pd.DataFrame:
     """Average each rule's figures over data sets, for each design and θ. A θ of 0 is learned."""
     given, rows = 1000 if features is None else as_frame(features), []
@@ -31,7 +31,7 @@ def experiment(
                 *(model.simulate(features=given, seed=each) for each in seeds), strict=True
             )
             with warnings.catch_warnings(action="ignore", category=FitWarning):
-                fits = fit_many(model, tables, seed=seeds[0], progress=False)
+                fits = fit_many(model, tables, seed=seeds[0], max_draws=max_draws, progress=False)
             rows += [
                 labels
                 | {

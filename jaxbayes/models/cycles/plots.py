@@ -74,7 +74,9 @@ def history(fit: "CycleFit", subject: Any) -> Figure:
         axes.plot(number[skipped], own.length[skipped], "x", color=NEGATIVE, label="As recorded")
         for at, length, chance in zip(number, own.length, own.p_skip, strict=True):
             if chance > 0.05 and len(rows) <= 40:
-                axes.annotate(chances([chance])[0], (at, length), (5, 3), textcoords="offset points")
+                axes.annotate(
+                    chances([chance])[0], (at, length), (5, 3), textcoords="offset points"
+                )
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set(
             xlabel=f"Cycles of subject {shorten([records.subjects[person]])[0]}", ylabel="Days"

@@ -33,7 +33,6 @@ from jaxbayes_kernels import survival as kernels
 NUMPYRO = "discrete-hmc-gibbs"
 CENSORING = "fraction", "end", "start"
 EXPECTED_FEATURES = 10
-MOST_MOVED = 160
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -264,8 +263,7 @@ class DiscreteSurvival(Model[SurvivalFit]):
     def _sampler(self, size: int, variables: dict[str, Variable], settings: Settings) -> Kernel:
         if settings.sampler != NUMPYRO:
             expected = size * self.inclusion if self.inclusion else 2 * EXPECTED_FEATURES
-            room = min(size, MOST_MOVED, 16 * math.ceil((expected + 1.5 * expected**0.5) / 16))
-            return kernels.survival_kernel(room, self.ordered_baseline)
+            return kernels.survival_kernel(kernels.room_for(expected, size), self.ordered_baseline)
         from jaxbayes_kernels.numpyro_samplers import Sites, numpyro_kernel
 
         return numpyro_kernel(

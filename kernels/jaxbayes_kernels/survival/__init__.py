@@ -1,6 +1,6 @@
 """Discrete survival under the cloglog link, with a Bayesian lasso and inclusion indicators."""
 
-from jaxbayes_kernels.survival.kernel import survival_kernel
+from jaxbayes_kernels.survival.kernel import room_for, survival_kernel
 from jaxbayes_kernels.survival.model import Adjustment, Priors, SurvivalData, SurvivalState
 
-__all__ = ["Adjustment", "Priors", "SurvivalData", "SurvivalState", "survival_kernel"]
+__all__ = ["Adjustment", "Priors", "SurvivalData", "SurvivalState", "room_for", "survival_kernel"]

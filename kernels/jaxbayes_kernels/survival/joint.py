@@ -23,6 +23,8 @@ TRAJECTORY = 1.4
 MOST_STEPS = 24
 # An interval without events has a wall on one side, which its average information hides.
 WALL = 0.5
+# Flips seldom redraw a feature with this promise, so HMC takes those first.
+FIRM = 0.75
 
 
 def move(
@@ -38,7 +40,7 @@ def move(
 
     uniform_key, hmc_key = jax.random.split(key)
     turn, jitter = open_uniform(uniform_key, (2,), state.score.dtype)
-    chosen, columns, coef, rest = _gather(state.coef, turn, data, room)
+    chosen, columns, coef, rest = _gather(state.coef, tuning.promise > FIRM, turn, data, room)
     intervals, terms = len(state.free_baseline), len(state.adjust)
     start = jnp.concatenate([state.free_baseline, state.adjust, coef])
     active = coef != 0
@@ -85,17 +87,18 @@ def cell_information(
     return hazard * (data.survived + data.struck / (2 + hazard**2 / 2))
 
 
-def _gather(coef: Array, turn: Array, data: SurvivalData, room: int) -> Any:
+def _gather(coef: Array, firm: Array, turn: Array, data: SurvivalData, room: int) -> Any:
     """Return the moving coefficients' positions, columns and values, and the others' score."""
     nothing = jnp.zeros_like(data.survived[0])
     if not room:
         return None, data.features, coef, nothing
-    members, size = listed(coef != 0)
-    first = (turn * size).astype(size.dtype)
+    first = (turn * len(coef)).astype(int)
+    queues = (jnp.roll((coef != 0) & flags, -first) for flags in (firm, ~firm))
+    members, size = listed(jnp.concatenate(list(queues)))
 
     def run(number: Any) -> Any:
         places = number * room + jnp.arange(room)
-        chosen, real = members[(first + places) % jnp.maximum(size, 1)], places < size
+        chosen, real = (first + members[places]) % len(coef), places < size
         columns = data.features[chosen] * real[:, None]
         return jnp.where(real, chosen, len(coef)), columns, coef[chosen] * real
 

@@ -1,5 +1,6 @@
 """The tuned kernel: it works on the included features, and offers others by their promise."""
 
+import math
 from functools import cache
 from typing import Any
 
@@ -26,12 +27,20 @@ FLIP_ROUNDS = {"fixed": 2, "learned": 3}
 TARGET_ACCEPTANCE = 0.8
 # Running means forget all but about this share of the warm-up so far.
 MEMORY = 0.4
-MOST_AT_START = 10
+MOST_AT_START, MOST_MOVED = 10, 160
+
+
+def room_for(expected: float, features: int) -> int:
+    """Choose how many coefficients HMC moves at a time, for a model of about this size."""
+    return min(features, MOST_MOVED, 16 * math.ceil((expected + 1.5 * expected**0.5) / 16))
 
 
 @cache
 def survival_kernel(room: int, ordered: bool = False) -> Kernel:
-    """Build the kernel. HMC moves `room` coefficients at a time, which is 0 without features."""
+    """Build the kernel. HMC moves `room` coefficients at a time, which is 0 without features.
+
+    The room grows halfway through warm-up, if the model has turned out far larger.
+    """
 
     def terms(state: SurvivalState, data: SurvivalData) -> selection.Terms:
         return likelihood(baseline_of(state.free_baseline, ordered), state.adjust, data)
@@ -69,6 +78,15 @@ def survival_kernel(room: int, ordered: bool = False) -> Kernel:
         zero = jnp.zeros((), cells.dtype)
         return Tuning(state.coef, cells, state.free_baseline, zero - 1, zero)
 
+    def revise(share: float, tuning: Tuning, states: SurvivalState, data: SurvivalData) -> Any:
+        size = float((states.coef != 0).sum(1).mean())
+        wanted = room_for(size, len(data.features))
+        return (
+            (survival_kernel(wanted, ordered), tuning, states)
+            if share == 0.5 and wanted >= 2 * room > 0
+            else None
+        )
+
     selecting = (Block("swaps", swaps), Block("flips", flips)) if room else ()
     return Kernel(
         lambda key, data: init(key, data, ordered),
@@ -76,6 +94,7 @@ def survival_kernel(room: int, ordered: bool = False) -> Kernel:
         lambda state, data: Record(named(state, data, ordered), {}),
         jax.jit(init_tuning),
         adapt,
+        revise,
         warmup=200,
         name="tuned",
     )
