@@ -44,14 +44,20 @@ def measure(case: Case, settings: dict[str, Any], blocks: bool) -> Result:
         "seconds": asdict(timing) | {"running": running, "total": total},
         "ms_per_sweep": 1e3 * (timing.warmup + timing.sampling) / (fit.run.chains * timing.sweeps),
         "ess": ess,
+        "ess_tail": slowest_quantity(fit, "ess_tail"),
         "ess_per_second": ess / running,
         "peak_mb": peak_megabytes(),
         "device_peak_mb": device_bytes and device_bytes / 1e6,
     }
     shape = fit.run.chains, fit.run.draws, -1
-    draws = {name: fit.draws(name).reshape(shape) for name in fit.diagnostics.index.unique(0)}
-    if small := {name: each for name, each in draws.items() if each.shape[-1] <= MOST_COMPARED}:
-        result["moments"] = _moments(small)
+    recorded = {
+        name: fit.variables[name].positions(fit.coords) for name in fit.diagnostics.index.unique(0)
+    }
+    small = {name: at for name, at in recorded.items() if len(at) <= MOST_COMPARED}
+    if small:
+        result["moments"] = _moments(
+            {name: fit.draws(name).reshape(shape)[..., at] for name, at in small.items()}
+        )
     if blocks:
         result["block_ms"] = _time_blocks(model.prepare(table, Settings(**settings)).job, fit.run)
     return result
@@ -62,15 +68,18 @@ def measure_peer(case: Case, peer: Peer, run: PeerRun) -> Result:
     return peer.measure(*case.build(), run)
 
 
-def slowest_quantity(fit: Fit) -> float:
-    """Take the smallest bulk ESS among the quantities that are monitored by it."""
+def slowest_quantity(fit: Fit, figure: str = "ess_bulk") -> float:
+    """Take the smallest ESS among the quantities that are monitored by it."""
     indicators = [name for name, variable in fit.variables.items() if variable.indicator]
-    return float(fit.diagnostics.ess_bulk.drop(indicators, errors="ignore").min())
+    return float(fit.diagnostics[figure].drop(indicators, errors="ignore").min())
 
 
 def peer_figures(draws: dict[str, Any], compiling: float, running: float) -> Result:
     """Measure a peer's chain × draw × entry draws as we measure ours."""
-    moments = _moments(draws)
+    if "included" in draws:
+        chosen = draws.pop("included").mean((0, 1)) > 0.5
+        draws["coef where included"] = draws.pop("coef")[..., chosen]
+    moments = _moments({name: each for name, each in draws.items() if each.size})
     ess = min(min(each["ess"]) for each in moments.values())
     chains, length = next(iter(draws.values())).shape[:2]
     return {

@@ -61,7 +61,7 @@ def _versus(ours: Result, peer: Result) -> Result:
     error = np.sqrt(our.sd**2 / our.ess + their.sd**2 / their.ess)
     time_ratio = peer["seconds"]["running"] / ours["seconds"]["running"]
     return versus | {
-        "our_tail_speedup": time_ratio * our.ess_tail.min() / their.ess_tail.min(),
+        "our_tail_speedup": time_ratio * ours["ess_tail"] / their.ess_tail.min(),
         "largest_z": (abs(our["mean"] - their["mean"]) / error).max(),
     }
 

@@ -13,8 +13,7 @@ from jaxbayes_bench.measure import slowest_quantity
 from jaxbayes_bench.numpyro_peer import numpyro_peer
 from jaxbayes_bench.workload import Size, Workload
 
-# Peers are spared the coefficients, among which our own slowest quantity often is.
-MONITORED = "baseline", "log_lik", "model_size", "penalty"
+MONITORED = "baseline", "log_lik", "model_size", "penalty", "coef", "included"
 
 
 def study(inclusion: float | None, size: Size, seed: int) -> tuple[DiscreteSurvival, pd.DataFrame]:

@@ -23,7 +23,7 @@ from jaxbayes_kernels.survival.model import (
 
 SWAPS = 3
 # A learned θ and the size of the model pin each other, and need more rounds of flips to part.
-FLIP_ROUNDS = {"fixed": 2, "learned": 3}
+FLIP_ROUNDS = {"fixed": 1, "learned": 3}
 TARGET_ACCEPTANCE = 0.8
 # Running means forget all but about this share of the warm-up so far.
 MEMORY = 0.4

@@ -23,8 +23,9 @@ from jaxbayes_kernels.survival.model import (
 
 type Terms = Callable[[People], People]
 
-# Features are offered this much more often than they would be accepted.
-EAGERNESS = 4.0
+# Features are offered between these times as often as they would be accepted: more where the
+# offers, at about this share of the features, cost little beside a pass over all of them.
+EAGERNESS, CHEAP_OFFERS = (1.5, 4.0), 0.05
 # A score test overrates the best rival, so swaps weigh rivals more evenly than it would.
 TEMPER = 0.7
 # A wider proposal than the quadratic approximation's keeps the tails reachable.
@@ -44,7 +45,8 @@ def flip(
     costs one pass over the people.
     """
     offer_key, noise_key = jax.random.split(key)
-    chance = jnp.minimum(EAGERNESS * tuning.promise + state.rate, 1)
+    eagerness = jnp.clip(CHEAP_OFFERS / (tuning.promise.mean() + SMALLEST), *EAGERNESS)
+    chance = jnp.minimum(eagerness * tuning.promise + state.rate, 1)
     offered = open_uniform(offer_key, chance.shape, chance.dtype) < chance
     visits, count = listed(offered | (state.coef != 0))
     first, second = open_uniform(noise_key, (2, *chance.shape), chance.dtype)
