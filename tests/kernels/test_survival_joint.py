@@ -46,7 +46,8 @@ def survival_z(inclusion, ordered):
     data = data._replace(survived=survived * 1.0, struck=struck * 1.0)
     state = SurvivalState(free, adjust, coef.T, score, penalty, rate)
     cells = np.full((INTERVALS, PATIENTS), 0.3)
-    tuning = Tuning(np.array([0, 0.02, 0.1, 1]), cells, np.zeros(INTERVALS), -0.5, 0.0)
+    partners = np.array([1, 0, 2, 0]), np.array([0.6, -0.5, 0, 0.9])
+    tuning = Tuning(np.array([0, 0.02, 0.1, 1]), cells, np.zeros(INTERVALS), -0.5, 0.0, *partners)
 
     def statistics(state):
         fitted = state.score * (struck[:, 0] - 0.5)

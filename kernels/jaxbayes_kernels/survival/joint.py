@@ -17,14 +17,13 @@ from jaxbayes_kernels.survival.model import (
     likelihood,
     listed,
 )
+from jaxbayes_kernels.survival.selection import FIRM
 
 # Rounded up to whole steps, about a quarter turn of a standard normal: no correlation is left.
 TRAJECTORY = 1.4
 MOST_STEPS = 24
 # An interval without events has a wall on one side, which its average information hides.
 WALL = 0.5
-# Flips seldom redraw a feature with this promise, so HMC takes those first.
-FIRM = 0.75
 
 
 def move(
@@ -40,6 +39,7 @@ def move(
 
     uniform_key, hmc_key = jax.random.split(key)
     turn, jitter = open_uniform(uniform_key, (2,), state.score.dtype)
+    # Flips seldom redraw the firm features, so those come first.
     chosen, columns, coef, rest = _gather(state.coef, tuning.promise > FIRM, turn, data, room)
     intervals, terms = len(state.free_baseline), len(state.adjust)
     start = jnp.concatenate([state.free_baseline, state.adjust, coef])

@@ -76,16 +76,15 @@ def survival_kernel(room: int, ordered: bool = False) -> Kernel:
         state = _empty_model(data, ordered)
         cells = joint.cell_information(state, data, ordered)
         zero = jnp.zeros((), cells.dtype)
-        return Tuning(state.coef, cells, state.free_baseline, zero - 1, zero)
+        nobody = state.coef.astype(jnp.int32), state.coef
+        return Tuning(state.coef, cells, state.free_baseline, zero - 1, zero, *nobody)
 
     def revise(share: float, tuning: Tuning, states: SurvivalState, data: SurvivalData) -> Any:
-        size = float((states.coef != 0).sum(1).mean())
-        wanted = room_for(size, len(data.features))
-        return (
-            (survival_kernel(wanted, ordered), tuning, states)
-            if share == 0.5 and wanted >= 2 * room > 0
-            else None
-        )
+        if not room or share not in (0.5, 1):
+            return None
+        wanted = room_for(float((states.coef != 0).sum(1).mean()), len(data.features))
+        kernel = survival_kernel(wanted if share == 0.5 and wanted >= 2 * room else room, ordered)
+        return kernel, selection.with_partners(tuning, data.features), states
 
     selecting = (Block("swaps", swaps), Block("flips", flips)) if room else ()
     return Kernel(
@@ -129,7 +128,7 @@ def adapt(tuning: Tuning, states: SurvivalState, infos: Info) -> Tuning:
     )
     surplus = infos["acceptance"].mean() - TARGET_ACCEPTANCE
     log_step = jnp.minimum(tuning.log_step + jnp.sqrt(weight) * surplus, 0)
-    return Tuning(promise, information, baseline, log_step, tuning.sweeps + 1)
+    return Tuning(promise, information, baseline, log_step, tuning.sweeps + 1, *tuning[5:])
 
 
 def _empty_model(data: SurvivalData, ordered: bool) -> SurvivalState:

@@ -60,6 +60,8 @@ class Tuning(NamedTuple):
     Attributes:
         promise: Each feature's chance of being included, given the others or all but one.
         information: What each person's each interval tells about its log hazard.
+        partner, overlap: For each feature, the most alike of those that are nearly always in, and
+            its correlation with that. A feature is never its own partner but with no overlap.
     """
 
     promise: Features
@@ -67,6 +69,8 @@ class Tuning(NamedTuple):
     free_baseline: Baseline
     log_step: Array
     sweeps: Array
+    partner: Int[Array, " feature"]
+    overlap: Features
 
 
 def baseline_of(free: Baseline, ordered: bool) -> Baseline:

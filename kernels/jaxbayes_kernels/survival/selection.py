@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, PRNGKeyArray
@@ -31,7 +32,9 @@ TEMPER = 0.7
 # A wider proposal than the quadratic approximation's keeps the tails reachable.
 WIDENING = 1.15
 SMALLEST = 1e-30
-STRETCHES = 8
+STRETCHES, MOST_PARTNERS = 8, 32
+# A feature with this promise is nearly always in.
+FIRM = 0.75
 # The log hazard at which an event is as likely as not.
 PIVOT = -0.37
 
@@ -42,7 +45,7 @@ def flip(
     """Pass over the features, offering to drop each included one and to add a sample of the rest.
 
     A feature is visited once, so whether it gets an offer can be drawn beforehand. Each offer then
-    costs one pass over the people.
+    costs one pass over the people. An included partner gives way to what the two have in common.
     """
     offer_key, noise_key = jax.random.split(key)
     eagerness = jnp.clip(CHEAP_OFFERS / (tuning.promise.mean() + SMALLEST), *EAGERNESS)
@@ -50,39 +53,54 @@ def flip(
     offered = open_uniform(offer_key, chance.shape, chance.dtype) < chance
     visits, count = listed(offered | (state.coef != 0))
     first, second = open_uniform(noise_key, (2, *chance.shape), chance.dtype)
-    precision = (tuning.information.sum() + state.penalty**2 / 2) / WIDENING**2
-    log_odds = jnp.log(
-        state.rate / (1 - state.rate) * state.penalty * jnp.sqrt(jnp.pi / 2 / precision)
-    )
+    information, odds = tuning.information.sum(), state.rate / (1 - state.rate)
 
     def visit(turn: Array, carry: Any) -> Any:
         coef, score, value, slope = carry
         feature = visits[turn]
-        column, old = data.features[feature], coef[feature]
-        adding = old == 0
+        partner, old = tuning.partner[feature], coef[feature]
+        beside, adding = coef[partner], old == 0
+        overlap = jnp.where(beside == 0, 0, tuning.overlap[feature])
+        column = data.features[feature] - overlap * data.features[partner]
+        precision = (information * (1 - overlap**2) + state.penalty**2 / 2) / WIDENING**2
 
         def mean(slope: People) -> Array:
             return column @ slope / (precision * WIDENING**2)
 
         normal = standard_normal(first[turn])
         new = jnp.where(adding, mean(slope) + normal * lax.rsqrt(precision), 0)
-        moved = score + (new - old) * column
+        moved, yielded = score + (new - old) * column, beside - overlap * (new - old)
         moved_value, moved_slope = _value_and_slope(terms, moved)
         squared = jnp.where(adding, normal**2, precision * (old - mean(moved_slope)) ** 2)
-        favour = (
-            log_odds - jnp.log(chance[feature]) - state.penalty * jnp.abs(new - old) + squared / 2
+        favour = jnp.log(odds * state.penalty * jnp.sqrt(jnp.pi / 2 / precision) / chance[feature])
+        favour += squared / 2 - state.penalty * jnp.abs(new - old)
+        gain = (moved_value - value).sum() - state.penalty * (jnp.abs(yielded) - jnp.abs(beside))
+        accept = jnp.log(second[turn]) < gain + jnp.where(adding, favour, -favour)
+        pairs = (
+            (yielded, beside),
+            (new, old),
+            (moved, score),
+            (moved_value, value),
+            (moved_slope, slope),
         )
-        gain = (moved_value - value).sum() + jnp.where(adding, favour, -favour)
-        accept = jnp.log(second[turn]) < gain
-        kept = (
-            jnp.where(accept, *pair)
-            for pair in ((moved, score), (moved_value, value), (moved_slope, slope))
-        )
-        return coef.at[feature].set(jnp.where(accept, new, old)), *kept
+        beside, new, *kept = (jnp.where(accept, *pair) for pair in pairs)
+        return coef.at[partner].set(beside).at[feature].set(new), *kept
 
     start = state.coef, state.score, *_value_and_slope(terms, state.score)
     coef, score, *_ = lax.fori_loop(0, count, visit, start)
     return state._replace(coef=coef, score=score)
+
+
+def with_partners(tuning: Tuning, features: Any) -> Tuning:
+    """On the host, pair each feature with the most alike of the few that are nearly always in."""
+    firm = np.argsort(-tuning.promise)[: min((tuning.promise > FIRM).sum(), MOST_PARTNERS)]
+    if not len(firm):
+        return tuning
+    overlaps = features @ features[firm].T / (features.shape[1] - 1)
+    overlaps[firm, np.arange(len(firm))] = 0
+    best = np.abs(overlaps).argmax(1)
+    overlap = overlaps[np.arange(len(best)), best].clip(-1, 1)
+    return tuning._replace(partner=firm[best].astype(np.int32), overlap=overlap)  # type: ignore[arg-type]
 
 
 def swap(
