@@ -83,7 +83,7 @@ def flip(
             (moved_value, value),
             (moved_slope, slope),
         )
-        beside, new, *kept = (jnp.where(accept, *pair) for pair in pairs)
+        beside, new, *kept = (jnp.where(accept, after, before) for after, before in pairs)
         return coef.at[partner].set(beside).at[feature].set(new), *kept
 
     start = state.coef, state.score, *_value_and_slope(terms, state.score)
@@ -100,7 +100,7 @@ def with_partners(tuning: Tuning, features: Any) -> Tuning:
     overlaps[firm, np.arange(len(firm))] = 0
     best = np.abs(overlaps).argmax(1)
     overlap = overlaps[np.arange(len(best)), best].clip(-1, 1)
-    return tuning._replace(partner=firm[best].astype(np.int32), overlap=overlap)  # type: ignore[arg-type]
+    return tuning._replace(partner=firm[best].astype(np.int32), overlap=overlap)
 
 
 def swap(
