@@ -101,7 +101,7 @@ def finish(process, *codes):
 def test_a_job_killed_at_random_moments_resumes_to_the_same_draws(name, start, tmp_path):
     config, rng = tmp_path / "job.toml", np.random.default_rng(0)
     config.write_text(
-        CONFIGS[name].read_text() + "warmup = 40\ndraws = " + ("20000" if "bi" in name else "800")
+        CONFIGS[name].read_text() + "warmup = 40\ndraws = " + ("120000" if "bi" in name else "800")
     )
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
         process = start(config)

@@ -17,13 +17,14 @@ from jaxbayes_kernels.survival.model import (
     likelihood,
     listed,
 )
-from jaxbayes_kernels.survival.selection import FIRM
 
 # Rounded up to whole steps, about a quarter turn of a standard normal: no correlation is left.
 TRAJECTORY = 1.4
 MOST_STEPS = 24
 # An interval without events has a wall on one side, which its average information hides.
 WALL = 0.5
+# A feature with this promise is nearly always in.
+FIRM = 0.75
 
 
 def move(

@@ -60,7 +60,7 @@ class Tuning(NamedTuple):
     Attributes:
         promise: Each feature's chance of being included, given the others or all but one.
         information: What each person's each interval tells about its log hazard.
-        partner, overlap: For each feature, the most alike of those that are nearly always in, and
+        partner, overlap: For each feature, the most alike of those that are often in, and
             its correlation with that. A feature is never its own partner but with no overlap.
     """
 

@@ -32,9 +32,8 @@ TEMPER = 0.7
 # A wider proposal than the quadratic approximation's keeps the tails reachable.
 WIDENING = 1.15
 SMALLEST = 1e-30
-STRETCHES, MOST_PARTNERS = 8, 32
-# A feature with this promise is nearly always in.
-FIRM = 0.75
+STRETCHES = 8
+MOST_PARTNERS, PARTNER_PROMISE = 32, 0.3
 # The log hazard at which an event is as likely as not.
 PIVOT = -0.37
 
@@ -92,15 +91,17 @@ def flip(
 
 
 def with_partners(tuning: Tuning, features: Any) -> Tuning:
-    """On the host, pair each feature with the most alike of the few that are nearly always in."""
-    firm = np.argsort(-tuning.promise)[: min((tuning.promise > FIRM).sum(), MOST_PARTNERS)]
-    if not len(firm):
+    """On the host, pair each feature with the most alike of the few that are often in."""
+    likely = np.argsort(-tuning.promise)[
+        : min((tuning.promise > PARTNER_PROMISE).sum(), MOST_PARTNERS)
+    ]
+    if not len(likely):
         return tuning
-    overlaps = features @ features[firm].T / (features.shape[1] - 1)
-    overlaps[firm, np.arange(len(firm))] = 0
+    overlaps = features @ features[likely].T / (features.shape[1] - 1)
+    overlaps[likely, np.arange(len(likely))] = 0
     best = np.abs(overlaps).argmax(1)
     overlap = overlaps[np.arange(len(best)), best].clip(-1, 1)
-    return tuning._replace(partner=firm[best].astype(np.int32), overlap=overlap)
+    return tuning._replace(partner=likely[best].astype(np.int32), overlap=overlap)
 
 
 def swap(
