@@ -138,6 +138,17 @@ def identities(cells: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
     return np.append(merged, -1)[codes], [int(name) if whole else name for name in names]
 
 
+def check_people(person: NDArray[np.intp], names: list[Any], values: Values) -> list[str]:
+    """Refuse a last "person" who is the others' totals, and warn of labels that differ in case."""
+    if len(person) > 1 and (person == person[-1]).sum() == 1:
+        refuse_total_row(values)
+    text = pd.Series([name for name in names if isinstance(name, str)], dtype=str)
+    alike = text[text.str.casefold().duplicated(keep=False)]
+    return [
+        f"The labels {listing(alike)} differ only in case, and count as different people."
+    ] * bool(len(alike))
+
+
 def whole_numbers(values: Values, name: str, meaning: str) -> Values:
     """Refuse fractions in a column of numbers."""
     if (bad := np.abs(values - values.round()) > 1e-9).any():

@@ -201,3 +201,12 @@ def test_formulas_that_would_fill_the_memory_are_refused_at_once(formula):
     assert jb.BinaryRegression(
         "y ~ (a + b + c)**3 + I((a + b + c)**12) + poly(a, 3)"
     ).used_columns() == ["y", *"abc"]
+
+
+@pytest.mark.parametrize("model", [jb.SkipTrack(), jb.HierarchicalVAR()], ids=["cycles", "var"])
+def test_a_row_of_totals_is_no_person_and_a_stray_capital_is_queried(model):
+    table = model.simulate().table
+    with pytest.raises(jb.InputError, match="holds the totals"):
+        model.fit(pd.concat([table, table.sum().to_frame().T.assign(subject="Total")]))
+    named = table.assign(subject=table.subject.map("p{}".format).mask(table.index == 0, "P1"))
+    assert "'P1', 'p1' differ only in case" in model.prepare(named).cautions[0]

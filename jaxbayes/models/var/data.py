@@ -103,6 +103,7 @@ def read_entries(
     placed = tables.complete_rows(gaps)
     values = tables.matrix(table, model.series or ())
     person, subjects = tables.identities(table[model.subject])
+    cautions = tables.left_out(gaps, placed) + tables.check_people(person, subjects, values)
     time = _times(table[model.time])
     keys = [_run_key(table[name], person, time) for name in model.within]
     rows = np.flatnonzero(placed)
@@ -143,7 +144,7 @@ def read_entries(
     entries = _on_grid(given, step, beyond, model.time).with_present_people()
     if absent := len(subjects) - len(entries.subjects):
         notes.append(f"People left out for having no entry: {absent:,}.")
-    return Reading(entries, step, notes, tables.left_out(gaps, placed))
+    return Reading(entries, step, notes, cautions)
 
 
 def _times(cells: pd.Series) -> Values:
