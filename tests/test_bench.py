@@ -18,6 +18,7 @@ def bench(tmp_path, arguments):
     return result.stdout, json.loads((tmp_path / "bench.json").read_text())
 
 
+@pytest.mark.slow
 def test_run_reports_each_case_with_its_blocks_and_peer(tmp_path):
     table, record = bench(tmp_path, "run gaussian --size 100x4 --chains 1 --chains 3 --draws 100")
     one, three, peer = record["results"]
@@ -52,6 +53,7 @@ def test_the_survey_workload_has_the_studys_shape():
     assert table.groupby("school").count().eq(0).any().sum() == 3
 
 
+@pytest.mark.slow
 def test_coverage_runs_on_the_studys_truth(tmp_path):
     precision = coverage.true_precision()
     np.testing.assert_allclose(np.diag(np.linalg.inv(precision)), 1)

@@ -79,10 +79,11 @@ def test_bad_configs_exit_with_2_and_name_the_cause(run, old, new, message):
     ("table", "arguments"),
     [
         ("bfi.csv", f"cluster = 'education'\ncolumns = {BFI_ITEMS}"),
-        pytest.param("nhanes_adults.csv", "cluster = 'cluster'", marks=pytest.mark.slow),
+        ("nhanes_adults.csv", "cluster = 'cluster'"),
     ],
     ids=["bfi", "nhanes"],
 )
+@pytest.mark.slow
 def test_real_surveys_converge_with_default_settings(run, shared, table, arguments):
     config = f"[model]\nname = 'CopulaGraph'\n{arguments}\n[run]\nseed = 1"
     assert run(config, "--data", shared / "data" / table).exit_code == 0

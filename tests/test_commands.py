@@ -41,11 +41,14 @@ def command(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module", params=CONFIGS, ids=lambda path: path.stem)
 def example(request, tmp_path_factory):
-    """Fit a config in a new process."""
+    """Fit a config: the README's in a new process, and the others in this one."""
     out = tmp_path_factory.mktemp("out")
-    arguments = [sys.executable, "-m", "jaxbayes", "fit", request.param, "--out", out]
-    result = subprocess.run(arguments, capture_output=True, text=True, check=True)
-    assert "Converged" in result.stdout
+    arguments = ["fit", str(request.param), "--out", str(out)]
+    if request.param.stem == "copula_graph":
+        printed = subprocess.check_output([sys.executable, "-m", "jaxbayes", *arguments], text=True)
+    else:
+        printed = CliRunner().invoke(cli.app, arguments, catch_exceptions=False).stdout
+    assert "Converged" in printed
     return request.param, out
 
 

@@ -154,7 +154,11 @@ def gaussian_z(adaptive, factorise):
 
 @pytest.mark.parametrize(
     ("cluster_sizes", "factorise"),
-    [((), True), ((3, 6), False), ((2, 1, 3, 3), True)],
+    [
+        pytest.param((), True, marks=pytest.mark.slow),
+        ((3, 6), False),
+        pytest.param((2, 1, 3, 3), True, marks=pytest.mark.slow),
+    ],
     ids=["no clusters", "fewer clusters than items", "more clusters than items"],
 )
 def test_copula_kernel_keeps_the_joint_distribution(cluster_sizes, factorise):
@@ -171,6 +175,7 @@ def test_gaussian_kernel_keeps_the_joint_distribution(adaptive, factorise):
     assert gaussian_z(adaptive, factorise) < LIMIT
 
 
+@pytest.mark.slow
 def test_copula_kernel_that_ignores_the_effects_prior_when_rescaling_fails(plant):
     plant(clusters.ScalePrior, "log_ratio", lambda self, w: 0.0)
     assert copula_z((3, 6), True) > 2 * LIMIT

@@ -110,6 +110,7 @@ def test_scores_on_patients_beat_chance(cohort, cohort_fit):
 
 
 @pytest.mark.shared
+@pytest.mark.slow
 def test_the_aml_model_ranks_held_out_patients_above_chance(shared):
     fit = jb.DiscreteSurvival(cuts=[0.5, 1, 2, 5]).fit(shared / "data/aml_train.csv", seed=1)
     assert fit.concordance(pd.read_csv(shared / "data/aml_test.csv")) > 0.5

@@ -82,6 +82,7 @@ def test_agreement_with_jags(shared, assert_matches_reference):
 
 
 @pytest.mark.shared
+@pytest.mark.slow
 def test_the_real_array_converges_alike_from_two_seeds_and_reveals_planted_effects(shared):
     model, table = (
         jb.DiscreteSurvival(cuts=[1, 2, 4, 8]),
