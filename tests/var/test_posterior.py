@@ -65,6 +65,7 @@ def test_agreement_with_the_reference(shared, assert_matches_reference):
 
 
 @pytest.mark.shared
+@pytest.mark.slow
 def test_on_real_diaries_it_forecasts_better_than_each_persons_own_model(shared):
     model = jb.HierarchicalVAR(time="beep", within=["period", "day"])
     scores = model.backtest(
