@@ -1,5 +1,6 @@
 """Every tuned kernel lowers for accelerators, which needs none to be present."""
 
+import re
 from pathlib import Path
 
 import jax
@@ -18,7 +19,8 @@ CHAINS = 4
 
 def lower(function, *arguments):
     text = jax.export.export(jax.jit(function), platforms=("cuda", "tpu"))(*arguments).mlir_module()
-    assert "f64" not in text and "callback" not in text and "lapack" not in text
+    assert "f32>" in text and "f64>" not in text
+    assert not re.findall(r"custom_call @\S*(?:callback|lapack)", text)
 
 
 def lower_kernel(kernel, data):
