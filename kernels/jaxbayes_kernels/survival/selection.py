@@ -57,8 +57,10 @@ def flip(
     def visit(turn: Array, carry: Any) -> Any:
         coef, score, value, slope = carry
         feature = visits[turn]
-        partner, old = tuning.partner[feature], coef[feature]
-        beside, adding = coef[partner], old == 0
+        partner = tuning.partner[feature]
+        # Read before anything is written, or the compiler copies every coefficient at each visit.
+        beside, old = lax.optimization_barrier((coef[partner], coef[feature]))
+        adding = old == 0
         overlap = jnp.where(beside == 0, 0, tuning.overlap[feature])
         column = data.features[feature] - overlap * data.features[partner]
         precision = (information * (1 - overlap**2) + state.penalty**2 / 2) / WIDENING**2
