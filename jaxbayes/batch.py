@@ -1,6 +1,7 @@
 """The job behind `jaxbayes fit`: check the folder, fit or resume, and write the results."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from jaxbayes.comparison import side_by_side
@@ -39,13 +40,16 @@ def run_job(
             discard(out / CHECKPOINT / folder_name(name))
         discard(out / CHECKPOINT)
 
-    try:
-        fits = fit()
-    except UnusableCheckpoint:
-        if not force:
-            raise
-        by_first(clear)
-        fits = fit()
+    def fit_or_start_again(tries: int) -> dict[str, Fit]:
+        try:
+            return fit()
+        except UnusableCheckpoint as error:
+            if not tries:
+                raise
+            by_first(partial(discard, error.folder))
+        return fit_or_start_again(tries - 1)
+
+    fits = fit_or_start_again(len(names) if force else 0)
 
     def write() -> Any:
         finished = not was_interrupted(configs, fits)

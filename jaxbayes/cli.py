@@ -1,5 +1,7 @@
 """The `jaxbayes` command. Heavy imports wait until a command runs."""
 
+import atexit
+import gc
 import logging
 import os
 import warnings
@@ -29,6 +31,10 @@ Reading = Annotated[
 @app.callback()
 def main() -> None:
     """Fit Bayesian models for health research."""
+    # Imports and tracing make millions of lasting objects, which Python would otherwise keep
+    # scanning, and at its exit for most of a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @app.command()
@@ -146,6 +152,7 @@ def report(
 ) -> None:
     """Write the report of a saved fit."""
     with _writing(force, out) as commands:
+        _cache_compiled_code()
         commands.report(fit, data, out, config)
 
 
@@ -201,4 +208,4 @@ def _cache_compiled_code() -> None:
     if jax.config.jax_compilation_cache_dir is None:
         jax.config.update("jax_compilation_cache_dir", user_cache_dir("jaxbayes"))
         if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

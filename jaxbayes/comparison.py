@@ -1,64 +1,12 @@
-"""Comparing fits by how well they predict rows that were left out."""
+"""Fits of one family side by side."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Self
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.special import logsumexp
 
 from jaxbayes.errors import InputError
 from jaxbayes.fit import Fit
-
-UNRELIABLE_K = 0.7
-# Below this variance of a row's log-likelihood its importance weights are within 1% of full
-# efficiency, and Pareto smoothing changes nothing that shows.
-EVEN_VARIANCE = 0.01
-FEWEST_SMOOTHED = 100
-
-
-@dataclass(frozen=True)
-class Loo:
-    """PSIS leave-one-out cross-validation, and the deviance information criterion.
-
-    Attributes:
-        pointwise: For each distinct observation, its `row` in the table, how many people it
-            stands for (`weight`), the `elpd` of one of them, and `pareto_k`. That is NaN where the
-            importance weights are too even to need smoothing.
-        observations: A hash of the outcomes, which is equal for fits that can be compared.
-    """
-
-    elpd: float
-    se: float
-    p_loo: float
-    dic: float
-    p_dic: float
-    pointwise: pd.DataFrame = field(repr=False)
-    observations: str = field(repr=False)
-
-    @classmethod
-    def from_terms(
-        cls, pointwise: pd.DataFrame, within: Any, mean: Any, at_mean: Any, observations: str
-    ) -> Self:
-        """Add up the observations' lppd, mean log-likelihood, and log-likelihood at the mean."""
-        weights, elpd = pointwise.weight.to_numpy(), pointwise.elpd.to_numpy()
-        p_dic = float(2 * weights @ (at_mean - mean))
-        return cls(
-            elpd=float(weights @ elpd),
-            se=error_of_sum(elpd, weights),
-            p_loo=float(weights @ (within - elpd)),
-            dic=2 * p_dic - 2 * float(weights @ at_mean),
-            p_dic=p_dic,
-            pointwise=pointwise,
-            observations=observations,
-        )
-
-    @property
-    def unreliable(self) -> int:
-        """Count the observations with Pareto k above 0.7, whose estimates cannot be trusted."""
-        return int((self.pointwise.pareto_k > UNRELIABLE_K).sum())
+from jaxbayes.loo import error_of_sum
 
 
 def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
@@ -120,21 +68,7 @@ def side_by_side(fits: Mapping[str, Fit]) -> pd.DataFrame:
     return pd.DataFrame(own, table.index, ["observations", "elpd_loo", "se"]).join(table)
 
 
-def smoothed(terms: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Give each row's PSIS elpd and Pareto k, from row × draw log-likelihoods."""
-    from arviz_stats.base import array_stats
-
-    with np.errstate(all="ignore"):
-        log_weights, shape = array_stats.psislw(terms, r_eff=1, axis=-1)
-    return logsumexp(log_weights + terms, 1), shape
-
-
 def _overviews(fits: Mapping[str, Fit]) -> pd.DataFrame:
     among = list(fits.values())
     rows = [fit.overview(among) | {"converged": fit.converged} for fit in among]
     return pd.DataFrame(rows, pd.Index(list(fits), name="model"))
-
-
-def error_of_sum(terms: NDArray[Any], weights: NDArray[Any]) -> float:
-    """Give the standard error of a sum over people, where each term stands for several."""
-    return float(np.sqrt(weights @ (terms - np.average(terms, weights=weights)) ** 2))

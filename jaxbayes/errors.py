@@ -17,6 +17,10 @@ class InputError(ValueError):
 class UnusableCheckpoint(InputError):
     """A checkpoint is damaged, or belongs to other data or settings."""
 
+    def __init__(self, message: str, folder: Any = None) -> None:
+        super().__init__(message)
+        self.folder = folder
+
 
 class SamplingError(RuntimeError):
     """A chain reached a state that is not finite."""

@@ -25,7 +25,7 @@ from jaxbayes.variables import Coords, Variable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from jaxbayes.comparison import Loo
+    from jaxbayes.loo import Loo
 
 ADVICE = {
     "draws": "Fit again without `draws` to run until it converges, or extend this fit.",
@@ -154,10 +154,7 @@ class Fit(ABC):
 
     def draws(self, name: str) -> NDArray[Any]:
         """Return a variable's draws with the chains pooled along the first axis."""
-        posterior = self.idata["posterior"].dataset
-        values = posterior[
-            require_known(name, map(str, posterior.data_vars), "variable")
-        ].to_numpy()
+        values = self._arrays[require_known(name, self._arrays, "variable")]
         return values.reshape(-1, *values.shape[2:])
 
     def spread_draws(self, count: int) -> NDArray[np.intp]:
@@ -253,6 +250,11 @@ class Fit(ABC):
         ) not in self._checks:
             self._checks[key] = self.replicate(self.require_data("A check"), kind == "prior", seed)
         return self._checks[key]
+
+    @cached_property
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        posterior = self.idata["posterior"].dataset
+        return {str(name): each.to_numpy() for name, each in posterior.data_vars.items()}
 
     @cached_property
     def _tables(self) -> dict[str, pd.DataFrame]:

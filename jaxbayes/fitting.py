@@ -82,7 +82,8 @@ def fit_many(models: Any, data: Any, **settings: Any) -> Any:
                     replace(checked, checkpoint=folder),
                 )
             except InputError as error:
-                raise type(error)(f"In {name!r}: {error}") from error
+                error.args = (f"In {name!r}: {error}",)
+                raise
 
     # Every table is checked first, so that a late mistake costs no fit.
     fits: list[Fit] = []
@@ -205,7 +206,8 @@ def _require_same(ours: Mapping[str, Any], theirs: Mapping[str, Any], folder: An
     if differing := sorted(name for name in ours if ours[name] != theirs.get(name)):
         raise UnusableCheckpoint(
             f"The checkpoint in {folder} is from another run, which differs in its "
-            f"{' and '.join(differing)}. Use another folder, or delete that one to start again."
+            f"{' and '.join(differing)}. Use another folder, or delete that one to start again.",
+            folder,
         )
 
 

@@ -84,10 +84,27 @@ class Design:
         """Build the matrix of the `kept` rows of `inputs`."""
         return _evaluate(self._spec, inputs, kept, self.predictors)[0]
 
+    def rows(self, table: pd.DataFrame, kept: NDArray[np.bool_]) -> Matrix:
+        """Build the matrix of a table's `kept` rows."""
+        return self.matrix(self.inputs(table, kept), kept)
+
+    def all_rows(self, table: pd.DataFrame) -> Matrix:
+        """Build the matrix of a whole table, with NaN in the rows that lack a predictor."""
+        gaps = tables.gaps(table, self.predictors.columns.values())
+        if (kept := ~np.any([np.zeros(len(table), bool), *gaps.values()], 0)).all():
+            return self.rows(table, kept)
+        matrix = np.full((len(table), len(self.names)), np.nan)
+        if kept.any():
+            matrix[kept] = self.rows(table, kept)
+        return matrix
+
     def parts_with(
         self, column: str, inputs: pd.DataFrame
-    ) -> tuple[list[int], Callable[[pd.DataFrame], Matrix]]:
-        """Locate the matrix's columns that use a table column, with a function to build them."""
+    ) -> tuple[list[int], Callable[[Any], Matrix]]:
+        """Locate the matrix's columns that use a table column, with a function to build them.
+
+        That takes the column's new values, or one for all. Rows that are then alike come once.
+        """
         spec = _evaluate(self._spec, inputs.head(1), None, self.predictors)[1]
         aliases = {alias for alias, name in self.predictors.columns.items() if name == column}
         terms = [
@@ -95,7 +112,15 @@ class Design:
         ]
         part = spec.subset(terms)
         positions = [spec.column_indices[name] for name in part.column_names]
-        return positions, lambda changed: _evaluate(part, changed, None, self.predictors)[0]
+        others = set(self.predictors.columns) - aliases
+        alone = not any(others & set(spec.term_variables[term]) for term in terms)
+
+        def build(values: Any) -> Matrix:
+            rows = inputs.head(1) if alone and not np.ndim(values) else inputs
+            cells = pd.Series(values, rows.index, inputs[column].dtype)
+            return _evaluate(part, rows.assign(**{column: cells}), None, self.predictors)[0]
+
+        return positions, build
 
     @cached_property
     def _spec(self) -> ModelSpec:

@@ -204,3 +204,9 @@ def _checked_names(node: ast.AST, text: str) -> list[str]:
     if isinstance(node, ast.BinOp) and not names and not isinstance(node.op, ast.Div):
         raise InputError(f"Write {ast.unparse(node)!r} as one number in the formula {text!r}.")
     return names
+
+
+def columns_of(*texts: str) -> list[str]:
+    """Name the table columns that the right-hand sides of some formulas read, each once."""
+    parsed = map(Predictors.parse, texts)
+    return list(dict.fromkeys(name for each in parsed for name in each.columns.values()))

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxbayes.run.program import KEY_IMPLEMENTATION
+from jaxbayes_kernels.draws.keys import standard_key
 
 # Arrays by name, and under "header" anything that converts to JSON.
 type Bundle = dict[str, Any]
@@ -29,7 +29,7 @@ def from_leaves(leaves: Sequence[Any], like: Any) -> Any:
     return jax.tree.unflatten(
         structure,
         [
-            jax.random.wrap_key_data(leaf, impl=KEY_IMPLEMENTATION) if _is_key(model) else leaf
+            standard_key(leaf) if _is_key(model) else leaf
             for leaf, model in zip(leaves, models, strict=True)
         ],
     )

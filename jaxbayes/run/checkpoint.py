@@ -98,7 +98,7 @@ class Checkpoint:
         state = self._read(self._file("state", numbers[-1]), mend)
         if not isinstance(state["header"], dict) or state["header"].get("format") != FORMAT:
             raise UnusableCheckpoint(
-                f"{self.location} is not a checkpoint of this version of jaxbayes."
+                f"{self.location} is not a checkpoint of this version of jaxbayes.", self.location
             )
         return state
 
@@ -114,7 +114,8 @@ class Checkpoint:
         except (FileNotFoundError, ValueError, EOFError, KeyError, zipfile.BadZipFile) as error:
             raise UnusableCheckpoint(
                 f"The checkpoint file {path} is damaged or missing ({error}). "
-                f"{mend or 'Restore it, or delete the folder to start again.'}"
+                f"{mend or 'Restore it, or delete the folder to start again.'}",
+                self.location,
             ) from error
 
 

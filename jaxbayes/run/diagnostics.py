@@ -4,7 +4,6 @@ These are ArviZ's estimators, and are tested against it. ArviZ loops over the qu
 a large graph takes about as long as sampling it.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,13 @@ from numpy.typing import NDArray
 from scipy import fft
 from scipy.special import ndtri
 
-from jaxbayes.run.layout import MANY_CHAINS, start_numbers, usable_cores
+from jaxbayes.run.layout import MANY_CHAINS, start_numbers
+from jaxbayes.slabs import by_slabs
 
 type Draws = NDArray[Any]
 
 COLUMNS = ["ess_bulk", "ess_tail", "ess_folded", "r_hat_bulk", "r_hat_folded", "sd", "constant"]
 FEWEST_DRAWS = 8
-SLAB_VALUES = 2**18
 TAIL = 0.05
 
 
@@ -27,11 +26,10 @@ def diagnose(draws: Draws, entries: NDArray[np.intp]) -> pd.DataFrame:
     """Diagnose some entries of chain × draw × entry. With too few draws the figures are NaN."""
     if draws.shape[1] < FEWEST_DRAWS or not len(entries):
         return pd.DataFrame(np.nan, entries, COLUMNS).assign(constant=False)
-    width = max(1, SLAB_VALUES // (draws.shape[0] * draws.shape[1]))
-    slabs = np.array_split(entries, -(-len(entries) // width))
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        figures = list(pool.map(lambda slab: _diagnose_slab(draws[..., slab]), slabs))
-    return pd.DataFrame(np.concatenate(figures), entries, COLUMNS).astype({"constant": bool})
+    figures = by_slabs(
+        lambda some: _diagnose_slab(draws[..., entries[some]]), len(entries), draws[..., 0].size
+    )
+    return pd.DataFrame(figures, entries, COLUMNS).astype({"constant": bool})
 
 
 def compared_groups(chains: int) -> NDArray[np.integer]:

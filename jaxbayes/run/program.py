@@ -11,10 +11,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbayes_kernels.contract import Kernel, Pilot, exact_precision
+from jaxbayes_kernels.draws.keys import THREEFRY
 
 # On the graph kernels, level 1 compiles in half the time of the default and runs no slower.
 CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
-KEY_IMPLEMENTATION = "threefry2x32"
 INIT_STREAM, SWEEP_STREAM, PILOT_STREAM = 0, 1, 2
 
 
@@ -60,9 +60,24 @@ def jit(function: Callable[..., Any], platform: str) -> Any:
     return jax.jit(function, compiler_options=CPU_OPTIONS if platform == "cpu" else None)
 
 
+def host_call(function: Callable[..., Any], dtype: str, *fixed: Any) -> Callable[..., Any]:
+    """Compile a function for the CPU, with its first arguments fixed. It returns NumPy arrays."""
+
+    def call(*arguments: Any) -> Any:
+        with on_host(dtype):
+            return jax.device_get(_host_program(function, *fixed)(*arguments))
+
+    return call
+
+
+@lru_cache(maxsize=64)
+def _host_program(function: Callable[..., Any], *fixed: Any) -> Any:
+    return jit(partial(function, *fixed), "cpu")
+
+
 def derive_key(seed: ArrayLike, *path: Any) -> Array:
     """Keys depend only on the seed, the chain and the sweep, never on how work was divided."""
-    key = jax.random.key(seed, impl=KEY_IMPLEMENTATION)
+    key = jax.random.key(seed, impl=THREEFRY)
     for step in path:
         key = jax.random.fold_in(key, step)
     return key

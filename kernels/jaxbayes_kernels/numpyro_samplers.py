@@ -17,6 +17,7 @@ from numpyro.infer import NUTS, DiscreteHMCGibbs, init_to_feasible
 from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 
 from jaxbayes_kernels.contract import DIVERGING, Block, Info, Kernel, Record
+from jaxbayes_kernels.draws.keys import standard_key
 from jaxbayes_kernels.smooth.target import Position, Target
 
 type NumPyroFunction = Callable[[Any], Any]
@@ -64,10 +65,10 @@ def numpyro_kernel(
         nuts = NUTS(model, dense_mass=dense_mass, target_accept_prob=target_accept)
         sampler = DiscreteHMCGibbs(nuts) if discrete else nuts
         first = None if start is None else unconstrained(model, data, start(key, data))
-        return sampler, sampler.init(key, sweeps, first, (data,), {})
+        return sampler, sampler.init(standard_key(key), sweeps, first, (data,), {})
 
     def update(key: PRNGKeyArray, state: Any, tuning: Any, data: Any) -> tuple[Any, Info]:
-        return begin(key, data)[0].sample(_with_keys(state, key), (data,), {}), {}
+        return begin(key, data)[0].sample(_with_keys(state, standard_key(key)), (data,), {}), {}
 
     def record(state: Any, data: Any) -> Record:
         sampler, _ = begin(jax.random.key(0), data)

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import jaxbayes as jb
+from jaxbayes.run import layout
 
 
 def split_last(simulation):
@@ -137,3 +138,15 @@ def test_each_simulator_gives_its_truth(process):
     assert np.median(true / truth.typical_length.values[table.subject - 1]) == pytest.approx(
         1, abs=0.02
     )
+
+
+def test_histories_of_other_sizes_share_the_compiled_code(tracked, tracked_fit, compiles):
+    for people in (3, 1, 14):
+        compiles.clear()
+        assert len(tracked_fit.predict(tracked.table.query(f"subject <= {people}"))) == people
+    assert not compiles
+
+
+def test_tables_of_nearly_one_size_have_one_shape(skiptrack, tracked):
+    jobs = [skiptrack.prepare(tracked.table[:rows]).job for rows in (730, 735, 740)]
+    assert len({layout.shapes(job.data) for job in jobs}) == 1

@@ -53,7 +53,7 @@ def test_two_gaussian_items_match_quadrature():
 
 
 def test_many_items_take_the_scan_and_agree_with_the_factor(monkeypatch, assert_same_posterior):
-    from jaxbayes.models.graph import model as module
+    from jaxbayes.models.graph import problem as module
 
     model = jb.GaussianGraph()
     table = model.simulate(1500, 6, seed=1).table

@@ -1,3 +1,5 @@
+from operator import itemgetter
+
 import jax
 import numpy as np
 import pytest
@@ -6,7 +8,16 @@ from hypothesis import strategies as st
 from joint import LIMIT, REPLICATES, bounded, categorical, largest_z, repeated
 from scipy import integrate, special, stats
 
-from jaxbayes_kernels.cycles import hyperparameters, poisson, regularity, skiptrack, slabs
+from jaxbayes_kernels.cycles import (
+    atlas,
+    hyperparameters,
+    model,
+    poisson,
+    regularity,
+    skiptrack,
+    slabs,
+    tuning,
+)
 
 SIZES = np.array([2, 1, 2, 2, 1, 2, 1, 2, 1, 2, 1])
 PERSON = np.repeat(np.arange(len(SIZES)), SIZES)
@@ -31,7 +42,7 @@ def skiptrack_z():
     designs = [np.column_stack([np.ones(len(SIZES)), rng.normal(size=len(SIZES))]) for _ in "ab"]
     within = rng.normal(size=len(PERSON))
     within = np.outer(within - (by_person(within) / SIZES)[PERSON], [0, 1])
-    priors = skiptrack.Priors(0.4, np.array([-3, 0.7]), np.array([3.0, 2, 1]), 0.5)
+    priors = model.Priors(0.4, np.array([-3, 0.7]), np.array([3.0, 2, 1]), 0.5)
     means, sds = np.array([[3.4, 0], [4, 0]]), np.array([[0.3, 0.2], [0.7, 0.4]])
 
     mean, steady = rng.normal(means, sds, (REPLICATES, 2, 2)).swapaxes(0, 1)
@@ -46,7 +57,7 @@ def skiptrack_z():
     log_length = log_true + np.log1p(skips)
 
     linear = [
-        skiptrack.Linear(PACKING.people(design), *prior, np.eye(2), np.eye(2)[0])
+        model.Linear(PACKING.people(design), *prior, np.eye(2), np.eye(2)[0])
         for design, *prior in zip(designs, means, sds, strict=True)
     ]
     fixed = PACKING.slabs, 0, PACKING.cycles(within), *linear, priors, 0, 0
@@ -58,6 +69,7 @@ def skiptrack_z():
         in_slabs(PACKING.people, level),
         in_slabs(PACKING.people, precision, 1.0),
         skiptrack.Tally(data.log_length, totals, totals, totals, np.zeros((REPLICATES, 2, COUNTS))),
+        repeated(np.diag([6.0, 9, 3])),
     )
     # Below about 1e-30 the kernel's precisions are floored.
     usable = precision.min(1) > 1e-12
@@ -72,13 +84,24 @@ def skiptrack_z():
                 3 * shared.skip_prob,
                 (level - shared.mean @ designs[0].T) / shared.subject_sd[:, None],
                 np.log(precision) - shared.regularity[:, :2] @ designs[1].T,
-                3 * (level - by_person(log_length[usable]) / SIZES),
+                3 * (level - by_person(observed) / SIZES),
             ),
             real(state.tally.skips),
         ]
 
     state, data = jax.tree.map(lambda leaf: leaf[usable], (state, data))
-    return largest_z(skiptrack.skiptrack_kernel(), state, data, statistics, np.False_)
+    # Tuning that suits a few other replicates is poor for these, and must be right all the same.
+    few, one = (jax.tree.map(itemgetter(at), each) for at, each in ((slice(20), state), (0, data)))
+    tuned = tuning.revised(1, tuning.untuned(one), few, one)
+    tuned = tuning.Tuning(
+        np.False_,
+        2,
+        tuned.anchor._replace(share=0.5),
+        (tuned.atlas[0]._replace(share=0.5), tuned.atlas[1]),
+    )
+    state, data = jax.tree.map(lambda leaf: leaf[20:], (state, data))
+    observed = log_length[usable][20:]
+    return largest_z(skiptrack.skiptrack_kernel(), state, data, statistics, tuned)
 
 
 def poisson_z():
@@ -112,10 +135,12 @@ def test_kernel_keeps_the_joint_distribution(z):
     assert z() < LIMIT
 
 
-@pytest.mark.parametrize(("module", "z"), [(skiptrack, skiptrack_z), (poisson, poisson_z)])
-def test_kernel_whose_jumps_lack_their_hastings_ratio_fails(plant, module, z):
-    right = module.signed
-    plant(module, "signed", lambda *arguments: (right(*arguments)[0], 0))
+@pytest.mark.parametrize(
+    ("module", "name", "z"), [(atlas, "propose", skiptrack_z), (poisson, "signed", poisson_z)]
+)
+def test_kernel_whose_jumps_lack_their_hastings_ratio_fails(plant, module, name, z):
+    right = getattr(module, name)
+    plant(module, name, lambda *arguments: (*right(*arguments)[:-1], 0))
     assert z() > 2 * LIMIT
 
 

@@ -1,6 +1,7 @@
 """Joint-distribution tests: sweeps must leave draws of (parameters, data) where they are."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from joint import LIMIT, REPLICATES, bounded, largest_z, stack
@@ -93,6 +94,33 @@ def copula_z(cluster_sizes, factorise):
     return largest_z(kernel, state, data, statistics)
 
 
+def shear_z(kappa):
+    """The move is told this κ."""
+    rng, items, sizes = np.random.default_rng(0), 4, np.array([2.0, 1, 3, 1, 5])
+    precision = 0.3 + np.diag([1.0, 2, 0.5, 1])
+    covariance = stats.invwishart.rvs(items + 2, KAPPA * np.eye(items), REPLICATES, rng)
+    effects = normal_columns(rng, covariance, len(sizes)).mT
+    noise = rng.multivariate_normal(np.zeros(items), np.linalg.inv(precision), effects.shape[:2])
+    means, groups = (
+        effects + noise / np.sqrt(sizes[:, None]),
+        clusters.Clusters(0, sizes, 0, 0, kappa),
+    )
+
+    def update(key, effects, tuning, means):
+        keys, own = jax.random.split(key), groups._replace(df=jnp.array(items + 2.0))
+        root = jnp.linalg.cholesky(
+            clusters.draw_covariance(keys[0], effects, own._replace(kappa=KAPPA))
+        ).T
+        return effects + clusters._shear(
+            keys[1], effects, means - effects, root, precision, own
+        ), {}
+
+    def statistics(effects):
+        return bounded(effects, effects.mT @ effects / 5, effects - means)
+
+    return largest_z(Kernel(None, (Block("shear", update),), None), effects, means, statistics)
+
+
 def latent_z(counts):
     """Test one item's moves alone, since the rest of a sweep would mend a small error in them."""
     rng = np.random.default_rng(0)
@@ -163,6 +191,10 @@ def gaussian_z(adaptive, factorise):
 )
 def test_copula_kernel_keeps_the_joint_distribution(cluster_sizes, factorise):
     assert copula_z(cluster_sizes, factorise) < LIMIT
+
+
+def test_shears_keep_the_joint_distribution_under_the_right_prior_alone():
+    assert shear_z(KAPPA) < LIMIT < shear_z(1.5 * KAPPA)
 
 
 @pytest.mark.parametrize("counts", [[20, 3], [9, 2, 12], [1, 2] * 8], ids=str)

@@ -161,3 +161,11 @@ def test_the_calibration_plot_shows_each_tenth_of_the_people(logit, patients):
     people = pd.DataFrame({"risk": risks(logit, patients).mean(1), "died": patients.died})
     tenths = people.groupby(pd.qcut(people.risk, 10, labels=False)).mean()
     np.testing.assert_allclose(logit.plot_calibration().axes[0].lines[0].get_xydata(), tenths)
+
+
+def test_predictions_for_other_numbers_of_rows_compile_nothing(logit, patients, compiles):
+    whole = logit.predict(patients)
+    compiles.clear()
+    for rows in (1, 77, 1500):
+        np.testing.assert_allclose(logit.predict(patients[:rows]), whole[:rows], rtol=1e-5)
+    assert not compiles

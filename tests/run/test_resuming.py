@@ -11,7 +11,9 @@ import pytest
 import xarray as xr
 
 import jaxbayes as jb
-from jaxbayes.config import read_config
+from jaxbayes.batch import run_job
+from jaxbayes.config import Config, read_config
+from jaxbayes.fitting import folder_name
 from jaxbayes.run import arrays, checkpoint, runner, schedule, store
 from jaxbayes.run.schedule import Schedule
 
@@ -256,3 +258,21 @@ def test_named_models_are_all_checked_first_and_then_compared(table, tmp_path, c
     assert len(list(tmp_path.iterdir())) == 2 and compared.converged.all()
     assert compared.mean_strength["tight"] < compared.mean_strength["loose"]
     assert compared[["present", "absent", "inconclusive"]].sum(axis=1).tolist() == [6, 6]
+    wide = jb.fit_many(models, GRAPH.simulate(20_000, 4, seed=1).table, seed=1)
+    assert (
+        jb.compare(wide).absent["tight"]
+        == (wide["tight"].edges().verdict == "negligible").sum()
+        > 0
+    )
+
+
+def test_force_starts_again_only_the_variant_whose_checkpoint_is_unusable(table, tmp_path, caplog):
+    models = {"same": GRAPH, "changed": jb.GaussianGraph(t=1)}
+    jb.fit_many(models, table, seed=1, checkpoint=tmp_path / "checkpoint")
+    models["changed"] = jb.GaussianGraph(t=0.1)
+    configs = {name: Config(model, table, {"seed": 1}) for name, model in models.items()}
+    with caplog.at_level("INFO", "jaxbayes"):
+        fits = run_job(configs, tmp_path, force=True, checkpoint=True, distributed=False)
+    assert fits["changed"].model.t == 0.1
+    [resumed] = [line for line in caplog.messages if line.startswith("Resuming")]
+    assert resumed.endswith(folder_name("same"))

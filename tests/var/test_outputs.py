@@ -130,3 +130,12 @@ def test_groups_that_truly_differ_are_told_apart(diaries, diary_fit):
     assert slope["mean"] == pytest.approx(stats.linregress(true, means).slope, abs=1e-4)
     with pytest.raises(jb.InputError, match="changes within a person"):
         diary_fit.compare_groups("weekend")
+
+
+def test_histories_of_other_sizes_share_the_compiled_code(diaries, diary_fit, compiles):
+    strangers = diaries.table.assign(subject=diaries.table.subject + 100)
+    strangers.loc[strangers.time == 40, ["y1", "y2", "y3"]] = None
+    for people in (3, 1, 5):
+        compiles.clear()
+        assert len(diary_fit.predict(strangers.query(f"subject <= {100 + people}"))) == 3 * people
+    assert not compiles

@@ -13,6 +13,7 @@ from jaxbayes.fit import Fit
 from jaxbayes.intervals import describe
 from jaxbayes.report.exhibits import Plot, Table, estimate
 from jaxbayes.run import program
+from jaxbayes_kernels.draws.keys import standard_key
 from jaxbayes_kernels.numpyro_samplers import stored_name, trace_sites
 
 if TYPE_CHECKING:
@@ -69,21 +70,6 @@ class NumPyroFit(Fit):
     def _simulate(self, arguments: Any, most: int, prior: bool, seed: int) -> dict[str, Any]:
         with program.numerics(self.run.dtype, jax.default_backend()):
             call, arrays = self.model.bind(arguments)
-
-            def simulate(key: Any, values: dict[str, Any], arrays: Any) -> dict[str, Any]:
-                def fitted(site: dict[str, Any]) -> Any:
-                    return (
-                        values.get(stored_name(site["name"])) if site["type"] == "sample" else None
-                    )
-
-                model = handlers.substitute(
-                    handlers.seed(handlers.uncondition(call), key), substitute_fn=fitted
-                )
-                trace = handlers.trace(model).get_trace(arrays)
-                return {
-                    name: trace[name]["value"] for name in self.facts["observed"] if name in trace
-                }
-
             width = sum(np.size(array) for array in arrays) + 1
             chosen = self.spread_draws(int(np.clip(MOST_VALUES // width, FEWEST_DRAWS, most)))
             draws = {
@@ -91,9 +77,9 @@ class NumPyroFit(Fit):
                 for name in self.idata["posterior"]
                 if not prior
             }
-            keys = jax.random.split(program.derive_key(seed), len(chosen))
+            keys = jax.random.split(standard_key(program.derive_key(seed)), len(chosen))
             return dict(
-                jax.device_get(jax.jit(jax.vmap(simulate, (0, 0, None)))(keys, draws, arrays))
+                jax.device_get(_outcomes(call, tuple(self.facts["observed"]), keys, draws, arrays))
             )
 
     def plot_forest(self) -> "Figure":
@@ -124,3 +110,18 @@ class NumPyroFit(Fit):
     def methods(self) -> str:
         name = self.model.arguments()["function"]
         return f"The model and its priors are those of the NumPyro function {name}."
+
+
+@jax.jit(static_argnums=(0, 1))
+def _outcomes(call: Any, observed: tuple[str, ...], keys: Any, draws: Any, arrays: Any) -> Any:
+    def simulate(key: Any, values: dict[str, Any]) -> dict[str, Any]:
+        def fitted(site: dict[str, Any]) -> Any:
+            return values.get(stored_name(site["name"])) if site["type"] == "sample" else None
+
+        model = handlers.substitute(
+            handlers.seed(handlers.uncondition(call), key), substitute_fn=fitted
+        )
+        trace = handlers.trace(model).get_trace(arrays)
+        return {name: trace[name]["value"] for name in observed if name in trace}
+
+    return jax.vmap(simulate)(keys, draws)

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
 from jaxbayes.checking import Replicated
 from jaxbayes.fit import Fit
 from jaxbayes.formulas import Design
-from jaxbayes.intervals import describe
+from jaxbayes.intervals import describe_signed, exponentiated
 from jaxbayes.models.cycles import forecasts, prediction, replication, report
 from jaxbayes.models.cycles.data import Records, read_records
 from jaxbayes.reading import as_frame
@@ -119,10 +118,8 @@ class SkipTrackFit(CycleFit):
         """
         parts = {}
         for part, design in zip(("mean", "regularity"), self.designs, strict=True):
-            draws = self.draws(f"{part}_coef")
-            table = describe(draws, prob).assign(p_positive=(draws > 0).mean(0))
-            with np.errstate(over="ignore"):
-                percent = 100 * np.expm1(table[["mean", "hdi_low", "hdi_high"]].iloc[1:])
+            table = describe_signed(self.draws(f"{part}_coef"), prob)
+            percent = 100 * (exponentiated(table.iloc[1:]) - 1)
             percent.columns = ["percent", "percent_low", "percent_high"]
             parts[part] = table.join(percent).set_axis(design.names)
         return pd.concat(parts, names=["part", "term"])

@@ -1,10 +1,9 @@
 """Each model's distribution of a person's next cycle, in whole days."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -16,15 +15,20 @@ from jaxbayes.models.cycles.data import Records
 from jaxbayes.run import program
 from jaxbayes.tables import Values
 from jaxbayes_kernels.cycles import people
+from jaxbayes_kernels.cycles.model import Population
 from jaxbayes_kernels.cycles.poisson import Hyperparameters
-from jaxbayes_kernels.cycles.skiptrack import Population
+from jaxbayes_kernels.shapes import bucket
 
 if TYPE_CHECKING:
     from jaxbayes.models.cycles.fit import CycleFit, PoissonFit, SkipTrackFit
 
 DRAWS = 1000
-# Many people get fewer draws each, down to a quarter.
-MOST_PERSON_DRAWS = 2**21
+# More people than this get a quarter of those draws each.
+MANY_PEOPLE = 2000
+BATCH = 128
+# Small histories are all padded to this many people and cycles, and share their compiled code.
+FEWEST_PLACES = 256
+NOBODY: Any = None
 GRID_POINTS = 384
 SHORTEST, LONGEST = 1 / 6, 5
 
@@ -44,10 +48,7 @@ type Forecaster = Callable[[slice, NDArray[np.intp]], Forecast]
 def lognormal(fit: "SkipTrackFit", table: pd.DataFrame, records: Records) -> Forecaster:
     """Draw each person given each of some draws of the population."""
     layout, log_grid, draws = _setting(fit, records)
-    designs = [
-        (design, design.matrix(design.inputs(table, records.usable), records.usable))
-        for design in fit.designs
-    ]
+    designs = [(design, design.rows(table, records.usable)) for design in fit.designs]
     raw = [
         Coordinates(np.eye(n), np.zeros(n), np.ones(n), [])
         for n in (len(each.names) for each in fit.designs)
@@ -60,20 +61,19 @@ def lognormal(fit: "SkipTrackFit", table: pd.DataFrame, records: Records) -> For
         for name in ("mean_coef", "regularity_coef", "phi", "subject_sd", "skip_prob")
     )
     shared: Any = mean, np.column_stack([steady, np.log(phi)]), subject_sd, skip_prob
-    level, precision = _draw(people.skiptrack_people, layout, Population(*shared), data)
+    level, precision = _draw(
+        layout, (people.skiptrack_people,), Population(*shared), data._replace(watched=NOBODY)
+    )
     average, _, following = layout.by_person(designs[0][1])
     level = level + (following - average) @ mean.T
     spans = np.arange(1, fit.model.counts + 1)[:, None]
     edges = np.arange(-0.5, fit.model.counts * np.exp(log_grid[-1]) + 1)
 
     def forecast(some: slice, elapsed: NDArray[np.intp]) -> Forecast:
-        with program.on_host("float32"):
-            longer = np.asarray(
-                _compiled(people.lognormal_survival)(
-                    level[some], precision[some], skip_prob, log_grid
-                ),
-                float,
-            )
+        # The last batch is filled up, so that it is not compiled again.
+        own = (np.resize(each[some], (BATCH, draws)) for each in (level, precision))
+        survival = program.host_call(people.lognormal_survival, "float32")
+        longer = survival(*own, skip_prob, log_grid)[: len(elapsed)].astype(float)
         # What lies beyond the grid counts as lying at its ends.
         longer[..., 0], longer[..., -1] = skip_prob.mean(0, dtype=float), 0
         longer = np.minimum.accumulate(longer, 2)
@@ -99,7 +99,9 @@ def poisson(fit: "PoissonFit", records: Records) -> Forecaster:
     layout, log_grid, draws = _setting(fit, records)
     counts = fit.model.counts
     data = packing.poisson_data(layout, Hyperparameters(**fit.hyperparameters))
-    rate, propensity = _draw(_poisson_people(counts, draws), layout, data)
+    rate, propensity = _draw(
+        layout, (people.poisson_people, counts, draws), data._replace(shown=NOBODY, watched=NOBODY)
+    )
     # The chance of each number of days in 0 to `counts` cycles, at each rate of the grid.
     days = np.arange(int(counts * np.exp(log_grid[-1]) * 1.2) + 30)
     means = np.arange(counts + 1)[:, None, None] * np.exp(log_grid)[:, None]
@@ -107,8 +109,14 @@ def poisson(fit: "PoissonFit", records: Records) -> Forecaster:
     at_least = exactly[:-1, :, ::-1].cumsum(2)[..., ::-1]
     true_days = days[: int(np.exp(log_grid[-1]) * 1.2) + 30]
 
+    @lru_cache(maxsize=4)
+    def first_cycle(passed: int) -> Values:
+        # The cycles after the first must make up the rest of the wait.
+        rest = at_least[..., np.clip(passed + 1 - true_days, 0, days[-1])]
+        return np.asarray(rest * exactly[1][:, true_days])
+
     def forecast(some: slice, elapsed: NDArray[np.intp]) -> Forecast:
-        chances = propensity[some, None].astype(float) ** np.arange(counts)[:, None]
+        chances = np.exp(np.log(propensity[some, None], dtype=float) * np.arange(counts)[:, None])
         chances /= chances.sum(1, keepdims=True) * draws
         below, share = _between(np.log(rate[some, None]), log_grid)
         cell = GRID_POINTS * np.arange(len(elapsed) * counts).reshape(-1, counts, 1) + below
@@ -120,28 +128,27 @@ def poisson(fit: "PoissonFit", records: Records) -> Forecaster:
         waiting = days > elapsed[:, None]
         true = np.zeros((len(elapsed), len(true_days)))
         for passed in np.unique(elapsed):
-            # The cycles after the first must make up the rest of the wait.
-            rest = at_least[..., np.clip(passed + 1 - true_days, 0, days[-1])]
-            true[elapsed == passed] = np.tensordot(
-                weights[elapsed == passed], rest * exactly[1][:, true_days]
-            )
+            true[elapsed == passed] = np.tensordot(weights[elapsed == passed], first_cycle(passed))
         unskipped = (weights[:, 0] @ exactly[1] * waiting).sum(1)
-        return Forecast(np.tensordot(weights, exactly[1:]) * waiting, true, unskipped)
+        # Most of the grid is beyond everyone's rates.
+        used = weights.any(0)
+        return Forecast(weights[:, used] @ exactly[1:][used] * waiting, true, unskipped)
 
     return forecast
 
 
 def _setting(fit: "CycleFit", records: Records) -> tuple[packing.Layout, Values, int]:
     typical = fit.facts["typical"]
-    layout = packing.Layout(records, fit.model.counts, True, typical)
+    layout = packing.Layout(
+        records, fit.model.counts, partial(bucket, least=FEWEST_PLACES), typical
+    )
     log_grid = np.log(np.geomspace(SHORTEST * typical, LONGEST * typical, GRID_POINTS))
-    return layout, log_grid, int(np.clip(MOST_PERSON_DRAWS // layout.people, DRAWS // 4, DRAWS))
+    return layout, log_grid, DRAWS if layout.people <= MANY_PEOPLE else DRAWS // 4
 
 
-def _draw(function: Callable[..., Any], layout: packing.Layout, *inputs: Any) -> Any:
+def _draw(layout: packing.Layout, sampler: tuple[Any, ...], *inputs: Any) -> Any:
     """Return both of each person's parameters, as 2 × person × draw."""
-    with program.on_host("float32"):
-        draws = np.asarray(_compiled(function)(jax.random.key(0), *inputs))
+    draws = program.host_call(_seeded, "float32", *sampler)(inputs)
     slab, slot = np.divmod(layout.packing.person_at, draws.shape[-1])
     return draws[:, slab, :, slot].transpose(2, 0, 1)
 
@@ -153,11 +160,6 @@ def _between(values: Values, grid: Values) -> tuple[NDArray[np.intp], Values]:
     return below, place - below
 
 
-@lru_cache(maxsize=8)
-def _compiled(function: Callable[..., Any]) -> Any:
-    return program.jit(function, "cpu")
-
-
-@cache
-def _poisson_people(counts: int, draws: int) -> Callable[..., Any]:
-    return partial(people.poisson_people, counts, draws)
+def _seeded(function: Callable[..., Any], *arguments: Any) -> Any:
+    *fixed, inputs = arguments
+    return function(*fixed, program.derive_key(0), *inputs)

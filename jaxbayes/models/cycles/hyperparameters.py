@@ -1,8 +1,6 @@
 """The hyperparameters of a Poisson model: the user's, or estimated from the lengths."""
 
 from collections.abc import Sequence
-from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -10,11 +8,12 @@ from jaxbayes.models.cycles.packing import Layout
 from jaxbayes.run import program
 from jaxbayes.variables import evenly_spaced
 from jaxbayes_kernels.cycles.poisson import Hyperparameters
+from jaxbayes_kernels.shapes import bucket
 
 # These pin down four numbers far better than any one person's data pin down theirs.
 MOST_PEOPLE = 20_000
-# Tables with about as many distinct lengths share the compiled code.
-LENGTHS_STEP = 32
+# Tables with about as many distinct lengths and people share the compiled code.
+LENGTHS_STEP, FEWEST_PEOPLE = 32, 128
 
 
 def settle(
@@ -31,17 +30,16 @@ def settle(
         lengths, column = np.unique(layout.length, return_inverse=True)
         frequencies = np.zeros((len(chosen) + 1, -(-len(lengths) // LENGTHS_STEP) * LENGTHS_STEP))
         np.add.at(frequencies, (row[layout.person], column), 1)
-        with program.on_host("float64"):
-            padded = np.resize(lengths, frequencies.shape[1])
-            values = [float(each) for each in _maximiser(counts)(padded, frequencies[:-1])]
+        from jaxbayes_kernels.cycles.hyperparameters import maximise
+
+        frequencies = np.pad(
+            frequencies[:-1], [(0, bucket(len(chosen), 4, FEWEST_PEOPLE) - len(chosen)), (0, 0)]
+        )
+        padded = np.resize(lengths, frequencies.shape[1])
+        values = list(
+            map(float, program.host_call(maximise, "float64", counts)(padded, frequencies))
+        )
         sample = f" on {len(chosen):,} of the people" * (len(chosen) < layout.people)
         source = f"estimated by maximum marginal likelihood{sample}, and then held fixed"
     figures = "κ = {:.4g}, g = {:.4g}, a = {:.3g} and b = {:.3g}".format(*values)
     return Hyperparameters(*values), f"The hyperparameters are {figures}, {source}."
-
-
-@cache
-def _maximiser(counts: int) -> Any:
-    from jaxbayes_kernels.cycles.hyperparameters import maximise
-
-    return program.jit(partial(maximise, counts=counts), "cpu")

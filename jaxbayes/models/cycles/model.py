@@ -1,16 +1,13 @@
 """The two models of cycle lengths."""
 
 import math
-from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from jaxbayes import tables
 from jaxbayes.errors import (
     InputError,
     column_names,
@@ -18,31 +15,20 @@ from jaxbayes.errors import (
     require_between,
     require_count,
 )
-from jaxbayes.formulas import Design, Predictors, covariate_text
-from jaxbayes.formulas.priors import DefaultPrior, find_coordinates
-from jaxbayes.model import Model, Problem, Simulation
-from jaxbayes.models.cycles import checks, hyperparameters, packing, people, simulation
-from jaxbayes.models.cycles.data import Records, read_records
+from jaxbayes.formulas import columns_of, covariate_text
+from jaxbayes.model import Problem, Simulation
+from jaxbayes.models.cycles import problem, simulation
 from jaxbayes.models.cycles.fit import CycleFit, PoissonFit, SkipTrackFit
-from jaxbayes.run.job import Job
+from jaxbayes.numpyro_backend import DISCRETE, Definition, NumPyroBacked
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.starter import PERSON, Columns
-from jaxbayes.variables import Variable
-from jaxbayes_kernels import Kernel
-from jaxbayes_kernels.cycles import poisson, skiptrack
+from jaxbayes_kernels.cycles.model import Priors
 
-NUMPYRO = "discrete-hmc-gibbs"
 MOST_SKIPS = 30
-MOST_MONITORED_PEOPLE = 100
-SKIP_VARIABLES = {
-    "total_skips": Variable(),
-    "subject_skips": Variable(("watched_subject",)),
-    "people": Variable(headline=False, most_draws=people.MOST_DRAWS),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
-class CycleModel[FitType: CycleFit](Model[FitType]):
+class CycleModel[FitType: CycleFit](NumPyroBacked[FitType]):
     """What both models read.
 
     Attributes:
@@ -54,7 +40,7 @@ class CycleModel[FitType: CycleFit](Model[FitType]):
         max_skips: The most periods that one length can hide.
     """
 
-    samplers: ClassVar = "tuned", NUMPYRO
+    samplers: ClassVar = "tuned", DISCRETE
     process: ClassVar[str]
 
     length: str | None = None
@@ -78,20 +64,6 @@ class CycleModel[FitType: CycleFit](Model[FitType]):
         column_names("The model", [*self._own_columns(), *self.covariates()])
 
     @property
-    @abstractmethod
-    def numpyro_model(self) -> Callable[[Any], None]:
-        """The model as a NumPyro function of `numpyro_data(table)`."""
-
-    @property
-    @abstractmethod
-    def numpyro_start(self) -> Callable[[Any, Any], dict[str, Any]]:
-        """A function of a key and the data that gives each site a value in the right mode."""
-
-    def numpyro_data(self, table: tables.TableLike) -> Any:
-        """Check a table and turn it into the argument of `numpyro_model`."""
-        return self.prepare(self.read(table), Settings(sampler=NUMPYRO)).job.data
-
-    @property
     def counts(self) -> int:
         """The most cycles that one length can span."""
         return self.max_skips + 1
@@ -102,8 +74,7 @@ class CycleModel[FitType: CycleFit](Model[FitType]):
 
     def covariates(self) -> list[str]:
         """Name the columns that the formulas read."""
-        parsed = map(Predictors.parse, self.predictor_texts())
-        return list(dict.fromkeys(name for each in parsed for name in each.columns.values()))
+        return columns_of(*self.predictor_texts())
 
     def measured_columns(self) -> list[str]:
         return [*filter(None, [self.length]), *self.covariates()]
@@ -162,24 +133,6 @@ class CycleModel[FitType: CycleFit](Model[FitType]):
     def _own_columns(self) -> list[str]:
         return [self.subject, str(self.start or self.length)]
 
-    def _layout(self, records: Records, settings: Settings) -> packing.Layout:
-        return packing.Layout(records, self.counts, in_slabs=settings.sampler != NUMPYRO)
-
-    def _sampler(
-        self, tuned: Kernel, variables: Mapping[str, Variable], settings: Settings
-    ) -> Kernel:
-        if settings.sampler != NUMPYRO:
-            return tuned
-        from jaxbayes_kernels.numpyro_samplers import Sites, numpyro_kernel
-
-        return numpyro_kernel(
-            self.numpyro_model,
-            Sites(tuple(variables)),
-            discrete=self.max_skips > 0,
-            warmup=settings.warmup,
-            start=self.numpyro_start,
-        )
-
 
 @dataclass(frozen=True, kw_only=True)
 class SkipTrack(CycleModel[SkipTrackFit]):
@@ -225,82 +178,23 @@ class SkipTrack(CycleModel[SkipTrackFit]):
                 require_between("Each weight of skip_prior", weight, 0, 1e9)
             self._set(skip_prior=tuple(map(float, self.skip_prior)))
 
-    @property
-    def numpyro_model(self) -> Callable[[Any], None]:
-        from jaxbayes_kernels.cycles.numpyro_models import skiptrack_model
+    def _definition(self) -> Definition:
+        from jaxbayes_kernels.cycles.numpyro_model import skiptrack_model, skiptrack_start
 
-        return skiptrack_model
-
-    @property
-    def numpyro_start(self) -> Callable[[Any, Any], dict[str, Any]]:
-        from jaxbayes_kernels.cycles.numpyro_models import skiptrack_start
-
-        return skiptrack_start
+        return Definition(skiptrack_model, skiptrack_start)
 
     @property
-    def kernel_priors(self) -> skiptrack.Priors:
+    def kernel_priors(self) -> Priors:
         """The priors of all but the coefficients."""
         weights = self.skip_prior or [5, *[1] * self.max_skips]
         given = self.subject_sd_scale, self.log_phi_prior, weights, self.least_unskipped
-        return skiptrack.Priors._make(np.array(each, float) for each in given)
+        return Priors._make(np.array(each, float) for each in given)
 
     def predictor_texts(self) -> list[str]:
         return [covariate_text(name, getattr(self, name)) for name in ("mean", "regularity")]
 
     def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
-        records = read_records(self, table)
-        cautions = records.cautions + checks.check_lengths(records)
-        length, notes = checks.spread_identical(records)
-        designs = [Design.fit(text, table, records.usable) for text in self.predictor_texts()]
-        coordinates = [
-            find_coordinates(
-                design,
-                matrix[records.kept[records.usable]],
-                np.ones(len(length)),
-                None,
-                {},
-                DefaultPrior(centre, self.slope_sd, row_information=1),
-            )
-            for (design, matrix), centre in zip(
-                designs, (self.mean_prior, self.regularity_prior), strict=True
-            )
-        ]
-        layout = self._layout(records, settings)
-        data = packing.skiptrack_data(layout, length, designs, coordinates, self.kernel_priors)
-        variables = {
-            "mean_coef": Variable(("mean_term",)),
-            "regularity_coef": Variable(("regularity_term",)),
-            "subject_sd": Variable(),
-            "phi": Variable(),
-            "skip_prob": Variable(("count",)),
-            **SKIP_VARIABLES,
-            "shared": SKIP_VARIABLES["people"],
-        }
-        coords = {
-            "mean_term": designs[0][0].names,
-            "regularity_term": designs[1][0].names,
-            "count": range(1, self.counts + 1),
-            "watched_subject": layout.labels(layout.watched),
-        }
-        kernel = self._sampler(skiptrack.skiptrack_kernel(), variables, settings)
-        return Problem(
-            model=self,
-            job=Job(kernel, data, variables, coords),
-            fingerprint=self.fingerprint(table),
-            notes=records.notes + notes,
-            cautions=cautions + [caution for each in coordinates for caution in each.cautions],
-            facts={"designs": [each[0].fields() for each in designs], "typical": layout.typical},
-            to_groups=partial(
-                people.summarise,
-                layout,
-                skiptrack.conditional_counts,
-                (data.log_length, data.within),
-                lambda level, precision: {
-                    "length": np.exp(level),
-                    "variability": np.exp(level) / np.sqrt(precision),
-                },
-            ),
-        )
+        return problem.lognormal(self, table, settings)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -326,49 +220,10 @@ class PoissonSkipTrack(CycleModel[PoissonFit]):
                 require_between("Each of hyperparameters", value, 0, 1e6)
             self._set(hyperparameters=tuple(map(float, self.hyperparameters)))
 
-    @property
-    def numpyro_model(self) -> Callable[[Any], None]:
-        from jaxbayes_kernels.cycles.numpyro_models import poisson_model
+    def _definition(self) -> Definition:
+        from jaxbayes_kernels.cycles.numpyro_model import poisson_model, poisson_start
 
-        return poisson_model(self.counts)
-
-    @property
-    def numpyro_start(self) -> Callable[[Any, Any], dict[str, Any]]:
-        from jaxbayes_kernels.cycles.numpyro_models import poisson_start
-
-        return poisson_start(self.counts)
+        return Definition(poisson_model(self.counts), poisson_start(self.counts))
 
     def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
-        records = read_records(self, table)
-        tables.whole_numbers(
-            records.length, self._own_columns()[1], "whole days for a Poisson model"
-        )
-        cautions = records.cautions + checks.check_lengths(records)
-        layout = self._layout(records, settings)
-        values, note = hyperparameters.settle(self.hyperparameters, layout, self.counts)
-        data = packing.poisson_data(layout, values)
-        each = Variable(("subject",), most_monitored=MOST_MONITORED_PEOPLE)
-        variables = {"subject_rate": each, "subject_skip": each, **SKIP_VARIABLES}
-        coords = {
-            "subject": layout.labels(layout.shown),
-            "watched_subject": layout.labels(layout.watched),
-        }
-        sampled = [
-            f"The posterior holds the draws of {len(layout.shown):,} people; subjects() covers all."
-        ] * (len(layout.shown) < layout.people)
-        kernel = self._sampler(poisson.poisson_kernel(self.counts), variables, settings)
-        return Problem(
-            model=self,
-            job=Job(kernel, data, variables, coords),
-            fingerprint=self.fingerprint(table),
-            notes=[*records.notes, note, *sampled],
-            cautions=cautions,
-            facts={"hyperparameters": list(values), "typical": layout.typical},
-            to_groups=partial(
-                people.summarise,
-                layout,
-                poisson.conditional_counts(self.counts),
-                (data.length,),
-                lambda rate, skip: {"length": rate, "variability": np.sqrt(rate), "skip": skip},
-            ),
-        )
+        return problem.counted(self, table, settings)

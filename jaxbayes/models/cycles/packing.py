@@ -1,6 +1,6 @@
 """From people's records to the arrays of the kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,20 +13,31 @@ from jaxbayes.models.cycles.data import Records
 from jaxbayes.tables import Values
 from jaxbayes.variables import evenly_spaced
 from jaxbayes_kernels.cycles import skips, slabs
+from jaxbayes_kernels.cycles.model import Linear, Priors, SkipTrackData
 from jaxbayes_kernels.cycles.poisson import Hyperparameters, PoissonData
-from jaxbayes_kernels.cycles.skiptrack import Linear, Priors, SkipTrackData
 
 MOST_SHOWN = 10_000
 
 
 class Layout:
-    """The kept cycles of some records, in slabs, with a first guess at each person's level."""
+    """The kept cycles of some records, with a first guess at each person's level.
 
-    def __init__(self, records: Records, counts: int, in_slabs: bool, typical: float | None = None):
+    They are in slabs whose sizes `padded` rounds up or, without it, in one exact slab.
+    """
+
+    def __init__(
+        self,
+        records: Records,
+        counts: int,
+        padded: Callable[[int], int] | None,
+        typical: float | None = None,
+    ):
         self.records, self.people = records, len(records.subjects)
         self.person, self.length = records.person[records.kept], records.length[records.kept]
         self.typical = typical or skips.typical_length(self.length)
-        self.packing = slabs.pack(self.person, self.people, slabs.SLAB_CYCLES * in_slabs)
+        self.packing = slabs.pack(
+            self.person, self.people, slabs.SLAB_CYCLES if padded else None, padded or int
+        )
         self.sizes = np.bincount(self.person, minlength=self.people)
         offsets = skips.offsets(self.length, self.typical, counts)
         self.guess = self.packing.people(

@@ -1,18 +1,16 @@
 """The results for each person and each cycle, made once from the thinned draws."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
 from typing import Any
 
 import jax
 import numpy as np
 import xarray as xr
 
-from jaxbayes.intervals import describe
+from jaxbayes.intervals import row_figures
 from jaxbayes.models.cycles.packing import Layout
 from jaxbayes.run import program
-from jaxbayes.run.layout import usable_cores
+from jaxbayes.slabs import in_parallel
 from jaxbayes.tables import Values
 from jaxbayes_kernels.cycles.people import mean_probabilities
 
@@ -38,25 +36,24 @@ def summarise(
     """
     people, packing, records = thinned["people"], layout.packing, layout.records
     total = people.shape[0] * people.shape[1]
-    used = min(total, max(MOST_CYCLE_DRAWS // len(layout.length), FEWEST_DRAWS))
-    # Padded to a power of two, so that fits of other lengths share the compiled code.
-    chosen = np.unravel_index(
-        np.resize(np.arange(used) * total // used, 1 << (used - 1).bit_length()), people.shape[:2]
-    )
+    most = int(np.clip(MOST_CYCLE_DRAWS // packing.slabs.owner.size, FEWEST_DRAWS, MOST_DRAWS))
+    used = min(total, most)
+    # Padded, so that fits of other lengths share the compiled code.
+    padded = np.resize(np.arange(used) * total // used, most)
+    chosen = np.unravel_index(padded, people.shape[:2])
+    average = program.host_call(mean_probabilities, people.dtype.name, conditional)
     shared = thinned["shared"][chosen] if "shared" in thinned else None
 
     def one_slab(at: int) -> tuple[Any, dict[str, Any]]:
         own = people[:, :, at]
         slab = jax.tree.map(lambda leaf: leaf[at], (packing.slabs, *cycles))
-        with program.on_host(people.dtype.name):
-            chances = np.asarray(_averager(conditional)(used, own[chosen], shared, *slab))
+        chances = average(used, own[chosen], shared, *slab)
         draws = quantities(*own.reshape(total, 2, -1).swapaxes(0, 1))
         return (chances[1:].sum(0).clip(0, 1), chances.argmax(0) + 1, chances.max(0).clip(0, 1)), {
-            name: describe(values, 0.95).to_numpy() for name, values in draws.items()
+            name: row_figures(values.T, 0.95) for name, values in draws.items()
         }
 
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        slabs = list(pool.map(one_slab, range(people.shape[2])))
+    slabs = in_parallel(one_slab, range(people.shape[2]))
     by_cycle, by_person = jax.tree.map(lambda *parts: np.concatenate(parts), *slabs)
 
     subjects = {"cycles": layout.sizes}
@@ -77,8 +74,3 @@ def summarise(
         ),
         "cycles": xr.Dataset({name: ("row", values) for name, values in columns.items()}),
     }
-
-
-@lru_cache(maxsize=8)
-def _averager(conditional: Callable[..., Any]) -> Any:
-    return program.jit(partial(mean_probabilities, conditional), "cpu")

@@ -1,6 +1,6 @@
 """Tables of people's next cycles, given the days that have passed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from jaxbayes import tables
 from jaxbayes.errors import InputError, listing, require_between, warn_of
+from jaxbayes.intervals import central_shares
 from jaxbayes.models.cycles.data import LONG_CYCLE, Records, read_records
-from jaxbayes.models.cycles.forecasts import Forecast
+from jaxbayes.models.cycles.forecasts import BATCH, Forecast
+from jaxbayes.slabs import in_parallel
 
 if TYPE_CHECKING:
     from jaxbayes.models.cycles.fit import CycleFit
 
-BATCH = 128
 NEGLIGIBLE = 1e-7
 # A wait less likely than this is beyond what the draws can describe.
 RAREST_WAIT = 1e-20
@@ -24,9 +25,9 @@ RAREST_WAIT = 1e-20
 def summarise(fit: "CycleFit", table: pd.DataFrame, days_elapsed: Any, prob: float) -> pd.DataFrame:
     """Summarise each person's distributions; see `CycleFit.predict`."""
     require_between("prob", prob, 0, 1)
-    shares = {"median": 0.5, "low": (1 - prob) / 2, "high": (1 + prob) / 2}
-    parts = []
-    for subjects, elapsed, forecast in _forecasts(fit, table, days_elapsed):
+    shares = central_shares(prob)
+
+    def tabulate(subjects: pd.Index, elapsed: Any, forecast: Forecast) -> pd.DataFrame:
         columns: dict[str, Any] = {"days_elapsed": elapsed}
         for name, chances in (("recorded", forecast.recorded), ("true", forecast.true)):
             below = chances.cumsum(1)
@@ -34,30 +35,37 @@ def summarise(fit: "CycleFit", table: pd.DataFrame, days_elapsed: Any, prob: flo
             columns |= {f"{name}_{end}": (below < share).sum(1) for end, share in shares.items()}
         missed = (forecast.true * (np.arange(forecast.true.shape[1]) <= elapsed[:, None])).sum(1)
         columns |= {"p_skip": (1 - forecast.unskipped).clip(0, 1), "p_missed": missed.clip(0, 1)}
-        parts.append(pd.DataFrame(columns, subjects))
-    return pd.concat(parts)
+        return pd.DataFrame(columns, subjects)
+
+    return _forecasts(tabulate, fit, table, days_elapsed)
 
 
 def by_day(fit: "CycleFit", table: pd.DataFrame, days_elapsed: Any) -> pd.DataFrame:
     """List each person's probabilities by day; see `CycleFit.next_cycle`."""
-    parts = []
-    for subjects, _, (recorded, true, _) in _forecasts(fit, table, days_elapsed):
+
+    def tabulate(subjects: pd.Index, elapsed: Any, forecast: Forecast) -> pd.DataFrame:
+        recorded, true, _ = forecast
         true = np.pad(true, [(0, 0), (0, max(0, recorded.shape[1] - true.shape[1]))])
         cells = np.nonzero(np.maximum(recorded, true[:, : recorded.shape[1]]) > NEGLIGIBLE)
         index = pd.MultiIndex.from_arrays([subjects[cells[0]], cells[1]], names=["subject", "days"])
-        parts.append(pd.DataFrame({"recorded": recorded[cells], "true": true[cells]}, index))
-    return pd.concat(parts)
+        return pd.DataFrame({"recorded": recorded[cells], "true": true[cells]}, index)
+
+    return _forecasts(tabulate, fit, table, days_elapsed)
 
 
 def _forecasts(
-    fit: "CycleFit", table: pd.DataFrame, days_elapsed: Any
-) -> Iterator[tuple[pd.Index, NDArray[np.intp], Forecast]]:
+    tabulate: Callable[[pd.Index, Any, Forecast], pd.DataFrame],
+    fit: "CycleFit",
+    table: pd.DataFrame,
+    days_elapsed: Any,
+) -> pd.DataFrame:
     records = read_records(fit.model, table, everyone=True)
     warn_of(records.cautions)
     subjects = pd.Index(records.subjects, name="subject")
     elapsed = _elapsed(days_elapsed, table, records)
     forecaster = fit.forecaster(table, records)
-    for start in range(0, len(subjects), BATCH):
+
+    def batch(start: int) -> pd.DataFrame:
         some = slice(start, start + BATCH)
         recorded, true, unskipped = forecaster(some, elapsed[some])
         total = recorded.sum(1)
@@ -69,7 +77,9 @@ def _forecasts(
                 f"max_skips={fit.model.max_skips} can explain: the record has broken off."
             )
         scaled = Forecast(recorded / total[:, None], true / total[:, None], unskipped / total)
-        yield subjects[some], elapsed[some], scaled
+        return tabulate(subjects[some], elapsed[some], scaled)
+
+    return pd.concat(in_parallel(batch, range(0, len(subjects), BATCH)))
 
 
 def _elapsed(given: Any, table: pd.DataFrame, records: Records) -> NDArray[np.intp]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import betaincc, betainccinv
 
 from jaxbayes.checking import REPLICATES, Replicated, observed_first
 from jaxbayes.models.cycles.simulation import draw_counts
@@ -59,9 +59,7 @@ def replicate(fit: "CycleFit", lengths: Lengths, seed: int) -> Replicated:
 def lognormal(fit: "SkipTrackFit", table: pd.DataFrame, prior: bool, seed: int) -> Lengths:
     """Build SkipTrack's simulator, under its posterior or its prior."""
     usable = fit.records.usable
-    mean_matrix, steady_matrix = (
-        each.matrix(each.inputs(table, usable), usable) for each in fit.designs
-    )
+    mean_matrix, steady_matrix = (each.rows(table, usable) for each in fit.designs)
     chosen, place = np.resize(fit.spread_draws(REPLICATES), REPLICATES), usable.cumsum() - 1
     names = "mean_coef", "regularity_coef", "subject_sd", "phi", "skip_prob"
     draws = (
@@ -104,8 +102,9 @@ def _prior(fit: "SkipTrackFit", table: pd.DataFrame, seed: int) -> list[Values]:
     ]
     skip_prob = np.ones((REPLICATES, 1))
     if len(weights) > 1:
-        first = stats.beta(weights[0], weights[1:].sum())
-        unskipped = first.isf(first.sf(priors.least_unskipped) * rng.random((REPLICATES, 1)))
+        shapes = weights[0], weights[1:].sum()
+        room = betaincc(*shapes, priors.least_unskipped)
+        unskipped = betainccinv(*shapes, room * rng.random((REPLICATES, 1)))
         skip_prob = np.hstack([unskipped, (1 - unskipped) * rng.dirichlet(weights[1:], REPLICATES)])
     spread = abs(rng.normal(0, priors.subject_sd, REPLICATES))
     return [

@@ -10,14 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxbayes import tables
-from jaxbayes.checking import Replicated
 from jaxbayes.errors import InputError, listing, require_between, require_count, require_known
 from jaxbayes.fit import Fit
-from jaxbayes.intervals import describe
+from jaxbayes.intervals import describe, describe_signed
 from jaxbayes.models.graph import prediction, replication, report
 from jaxbayes.models.graph.margins import Margin
 from jaxbayes.reading import as_frame
-from jaxbayes.report.exhibits import Plot, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,6 +28,8 @@ class GraphFit(Fit):
     """A fitted `GaussianGraph` or `CopulaGraph`. Intervals are 95% HDIs unless `prob` is given."""
 
     title = "Dependence graph"
+    exhibits, findings, methods = report.exhibits, report.findings, report.methods
+    replicate = replication.replicate
 
     @property
     def items(self) -> list[str]:
@@ -72,7 +72,7 @@ class GraphFit(Fit):
     def centrality(self, prob: float = 0.95) -> pd.DataFrame:
         """Give each item's strength: the sum of its absolute partial correlations."""
         strength = np.array([np.abs(draw).sum(1) - 1 for draw in self.draws("partial_corr")])
-        return self._by_item(strength, prob, self.items)
+        return _by_item(describe(strength, prob), self.items)
 
     def communities(self) -> pd.DataFrame:
         """Group items by Louvain's method on the present edges. 1 is the largest group."""
@@ -122,9 +122,8 @@ class GraphFit(Fit):
         if not first or not second or set(first) & set(second):
             raise InputError("Compare two sets of clusters that are not empty and do not overlap.")
         difference = effects[:, first].mean(1) - effects[:, second].mean(1)
-        return self._by_item(difference, prob, self.items).assign(
-            p_positive=(difference > 0).mean(0), asked=self._asked()[first + second].all(0)
-        )
+        asked = self._asked()[first + second].all(0)
+        return _by_item(describe_signed(difference, prob), self.items).assign(asked=asked)
 
     def regress(
         self, item: str, on: Sequence[str] | None = None, prob: float = 0.95
@@ -148,7 +147,7 @@ class GraphFit(Fit):
                 for corr in self.draws("corr")
             ]
         )
-        return self._by_item(slopes, prob, terms).assign(p_positive=(slopes > 0).mean(0))
+        return _by_item(describe_signed(slopes, prob), terms)
 
     def predict(
         self, table: tables.TableLike, item: str | None = None, prob: float = 0.95, seed: int = 0
@@ -256,22 +255,9 @@ class GraphFit(Fit):
 
     def overview(self, among: Sequence[Fit]) -> dict[str, Any]:
         edges = self.edges()
-        counts = {
-            kind: (edges.verdict == kind).sum() for kind in ("present", "absent", "inconclusive")
-        }
+        verdicts = {"present": "present", "absent": "negligible", "inconclusive": "inconclusive"}
+        counts = {name: (edges.verdict == verdict).sum() for name, verdict in verdicts.items()}
         return counts | {"mean_strength": edges["mean"].abs().mean()}
-
-    def replicate(self, table: pd.DataFrame, prior: bool, seed: int) -> Replicated:
-        return replication.replicate(self, table, prior, seed)
-
-    def exhibits(self) -> list[Table | Plot]:
-        return report.exhibits(self)
-
-    def findings(self) -> list[str]:
-        return report.findings(self)
-
-    def methods(self) -> str:
-        return report.methods(self)
 
     def _position(self, item: str) -> int:
         return self.items.index(require_known(str(item), self.items, "item"))
@@ -286,6 +272,6 @@ class GraphFit(Fit):
         asked[*np.array(self.facts["unasked"], int).reshape(-1, 2).T] = False
         return asked
 
-    @staticmethod
-    def _by_item(draws: NDArray[Any], prob: float, items: Sequence[str]) -> pd.DataFrame:
-        return describe(draws, prob).set_axis(pd.Index(items, name="item"))
+
+def _by_item(table: pd.DataFrame, items: Sequence[str]) -> pd.DataFrame:
+    return table.set_axis(pd.Index(items, name="item"))

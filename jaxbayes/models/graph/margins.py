@@ -1,6 +1,7 @@
 """How each item's answers map to its latent scale and back, given a draw."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -56,12 +57,16 @@ class Margin:
         """Whether the item has few enough levels to predict a probability for each."""
         return len(self.tops) <= MOST_DISCRETE_LEVELS
 
+    @cached_property
+    def _scores(self) -> tuple[Values, Values]:
+        return np.array(self.scores), np.array(self.knot_scores)
+
     def bins(self, answers: Values) -> NDArray[np.intp]:
         """Find each answer's bin. One beyond the fitted range counts as the most extreme."""
         return np.searchsorted(self.tops[:-1], answers)
 
     def edges(self, cutpoints: NDArray[Any]) -> Values:
         """Bound the bins on the latent scale, interpolating between one draw's cutpoints."""
-        offsets = cutpoints[: len(self.knot_scores)] - self.knot_scores
-        inner = self.scores + np.interp(self.scores, self.knot_scores, offsets)
+        scores, knots = self._scores
+        inner = scores + np.interp(scores, knots, cutpoints[: len(knots)] - knots)
         return np.concatenate([[-np.inf], inner, [np.inf]])

@@ -1,46 +1,25 @@
 """The two graph models."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from jaxbayes.errors import InputError, listing, number_pairs, require_between, require_known
 from jaxbayes.model import Model, Problem, Simulation
-from jaxbayes.models.graph import checks, simulation
+from jaxbayes.models.graph import problem, simulation
 from jaxbayes.models.graph.data import (
     Ranges,
     Survey,
     choose_items,
-    describe_items,
-    describe_survey,
     read_survey,
 )
 from jaxbayes.models.graph.fit import GraphFit
-from jaxbayes.models.graph.margins import Margin
-from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.starter import PERSON, Columns
 from jaxbayes.tables import refuse_total_row
-from jaxbayes.variables import Variable
-from jaxbayes_kernels.graph import copula_data, copula_kernel, gaussian_data, gaussian_kernel
-from jaxbayes_kernels.graph.warp import KNOTS
-
-PAIR = "item", "other_item"
-CORRELATIONS = {name: Variable(PAIR, "correlation") for name in ("partial_corr", "corr")}
-CLUSTER_VARIABLES = {
-    "cluster_effect": Variable(("cluster", "item"), most_monitored=5000),
-    "cluster_cov": Variable(PAIR, "covariance"),
-}
-# Up to this many items a Cholesky factor costs too little to avoid.
-ALWAYS_FACTORISED = 40
-# float32 errs by about its epsilon × the condition number, against a posterior sd of 1/√rows.
-FLOAT32_LIMIT = 1e5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,16 +78,6 @@ class _Graph(Model[GraphFit]):
             refuse_total_row(survey.values[survey.answered])
         return survey
 
-    def _problem(self, survey: Survey, job: Job, facts: dict[str, Any], **extras: Any) -> Problem:
-        return Problem(
-            model=replace(self, columns=survey.items),
-            job=replace(job, coords={**dict.fromkeys(PAIR, survey.items), **job.coords}),
-            fingerprint=survey.fingerprint(),
-            notes=describe_survey(survey, self.cluster_column),
-            facts={"categories": survey.categories, "items": describe_items(survey), **facts},
-            **extras,
-        )
-
 
 @dataclass(frozen=True, kw_only=True)
 class GaussianGraph(_Graph):
@@ -129,33 +98,7 @@ class GaussianGraph(_Graph):
             raise InputError(f"adaptive must be true or false, not {self.adaptive!r}.")
 
     def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
-        survey = self._read(table)
-        if survey.categories:
-            raise InputError(
-                f"Column {listing(survey.categories)} holds ordered categories, which are not "
-                f"normal. Use CopulaGraph, or give the column as numbers."
-            )
-        values = survey.values[survey.answered]
-        checks.require_variation(values, survey.items, None)
-        centre, scale = np.nanmean(values, 0), np.nanstd(values, 0, ddof=1)
-        standard = (values - centre) / scale
-        if dependent := checks.dependent_columns(standard, survey.items):
-            raise InputError(
-                f"Columns {listing(dependent, 12)} are linearly dependent, like a copy, or items "
-                f"and their total, so the posterior does not exist. Leave one of them out."
-            )
-        data = gaussian_data(standard, s=self.s, t=self.t)
-        factorise, dtype = _numerics(standard)
-        kernel = gaussian_kernel(
-            gaps=data.gaps is not None, adaptive=self.adaptive, factorise=factorise
-        )
-        variables = CORRELATIONS | dict.fromkeys(("mean", "sd"), Variable(("item",)))
-
-        def to_user_units(draws: dict[str, Any]) -> dict[str, Any]:
-            return draws | {"mean": centre + scale * draws["mean"], "sd": scale * draws["sd"]}
-
-        job = Job(kernel, data, variables, dtype=dtype)
-        return self._problem(survey, job, {}, to_user_units=to_user_units)
+        return problem.gaussian(self, self._read(table))
 
     def simulate(
         self,
@@ -198,39 +141,7 @@ class CopulaGraph(_Graph):
             raise InputError(f"{self.cluster!r} cannot be both the cluster and one of the columns.")
 
     def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
-        survey = self._read(table)
-        values = survey.values[survey.answered]
-        variables = CORRELATIONS | {"cutpoint": Variable(("item", "knot"), headline=False)}
-        coords: dict[str, Sequence[Any]] = {"knot": range(KNOTS)}
-        facts: dict[str, Any] = {}
-        index = None
-        if survey.cluster is not None:
-            clusters = survey.cluster[survey.answered].remove_unused_categories()
-            index, coords["cluster"] = clusters.codes.astype(int), clusters.categories.tolist()
-            variables |= CLUSTER_VARIABLES
-            if len(clusters.categories) == 1:
-                raise InputError(
-                    f"Column {self.cluster!r} holds one cluster. Fit without `cluster`."
-                )
-        checks.require_variation(values, survey.items, index)
-        cautions = checks.check_ordered_pairs(values, survey.items)
-        if dependent := checks.dependent_columns(values, survey.items):
-            cautions.append(
-                f"Columns {listing(dependent, 12)} are linearly dependent, like items and their "
-                f"total. Their links will reflect that arithmetic. Consider leaving one out."
-            )
-        data = copula_data(values, index, s=self.s, t=self.t, kappa=self.kappa)
-        if data.clusters is not None:
-            facts["unasked"] = np.argwhere(data.clusters.unasked).tolist()
-        facts["margins"] = [
-            asdict(Margin.of(answers, np.asarray(knots), survey.categories.get(name)))
-            for name, answers, knots in zip(survey.items, values.T, data.answers.knots, strict=True)
-        ]
-        ranks = pd.DataFrame(values, copy=False).rank().to_numpy()
-        factorise, dtype = _numerics(ndtri(ranks / (np.isfinite(ranks).sum(0) + 1)))
-        kernel = copula_kernel(clustered=index is not None, factorise=factorise)
-        job = Job(kernel, data, variables, coords, dtype=dtype)
-        return self._problem(survey, job, facts, cautions=cautions)
+        return problem.copula(self, self._read(table))
 
     def simulate(
         self,
@@ -260,16 +171,6 @@ class CopulaGraph(_Graph):
             cluster_cov=cluster_cov,
             seed=seed,
         )
-
-
-def _numerics(scores: NDArray[np.float64]) -> tuple[bool, str]:
-    """Choose whether to factorise each column's conditional, and the default precision."""
-    rows, items = scores.shape
-    condition = checks.condition_number(scores)
-    # A scan slows with the condition number, and a factor with the number of items.
-    factorise = items <= ALWAYS_FACTORISED or condition > items / 3
-    delicate = rows > items and condition * math.sqrt(rows) > FLOAT32_LIMIT
-    return factorise, "float64" if delicate else "float32"
 
 
 def _checked_ranges(valid: Any) -> dict[str, tuple[float, float]]:

@@ -1,9 +1,8 @@
 """Prediction of one item from the others, and imputation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -11,10 +10,13 @@ from scipy.special import ndtr, ndtri
 
 from jaxbayes import tables
 from jaxbayes.errors import InputError, listing
+from jaxbayes.intervals import central_shares
 from jaxbayes.models.graph.data import Survey, read_survey
 from jaxbayes.models.graph.margins import Margin, Values
 from jaxbayes.run import program
+from jaxbayes.slabs import in_parallel
 from jaxbayes_kernels.graph import complete
+from jaxbayes_kernels.shapes import bucket
 
 if TYPE_CHECKING:
     from jaxbayes.models.graph.fit import GraphFit
@@ -23,8 +25,9 @@ type Rows = NDArray[np.intp]
 
 PREDICTION_DRAWS = 250
 FIRST_SWEEPS, LATER_SWEEPS = 60, 2
-SMALLEST_BATCH, LARGEST_BATCH = 64, 4096
+SMALLEST_BATCH, LARGEST_BATCH = 64, 1024
 NEW_CLUSTER = -1
+MOST_ROOT_STEPS, ROOT_TOLERANCE = 30, 1e-5
 
 
 class _Completed(NamedTuple):
@@ -44,8 +47,8 @@ def predict(
     # The item is blanked before anything reads it, so a row's own answer cannot leak in.
     latent = LatentRows(fit, table.assign(**{item: np.nan}), seed)
     draws = fit.spread_draws(PREDICTION_DRAWS)
-    parts = []
-    for rows in latent.batches(np.arange(len(table))):
+
+    def batch(rows: Rows) -> pd.DataFrame:
         centres, spreads = [], []
         for _, mean, residual, precision in latent.complete(rows, draws, LATER_SWEEPS):
             own = precision[target, target]
@@ -58,7 +61,9 @@ def predict(
         else:
             cutpoints = fit.draws("cutpoint")[draws, target]
             part = _binned_summary(fit.margins[target], cutpoints, *mixture, prob)
-        parts.append(part.set_axis(rows))
+        return part.set_axis(rows)
+
+    parts = in_parallel(batch, latent.batches(np.arange(len(table))))
     return pd.concat(parts).sort_index().set_axis(table.index)
 
 
@@ -68,10 +73,13 @@ def impute(fit: "GraphFit", table: pd.DataFrame, count: int, seed: int) -> list[
     values = latent.survey.values
     missing = np.isnan(values)
     filled = np.repeat(values[None], count, 0)
-    for rows in latent.batches(np.flatnonzero(missing.any(1))):
+
+    def fill(rows: Rows) -> None:
         for copy, done in enumerate(latent.complete(rows, fit.spread_draws(count), FIRST_SWEEPS)):
             answers = latent.to_answers(done.draw, done.mean + done.residual)
             filled[copy, rows] = np.where(missing[rows], answers.T, values[rows])
+
+    in_parallel(fill, latent.batches(np.flatnonzero(missing.any(1))))
     gappy = [
         (position, name) for position, name in enumerate(fit.items) if missing[:, position].any()
     ]
@@ -93,7 +101,7 @@ class LatentRows:
     """A table's rows on the latent scale, in units of each item's total sd."""
 
     def __init__(self, fit: "GraphFit", table: pd.DataFrame, seed: int) -> None:
-        self.fit, self.rng = fit, np.random.default_rng(seed)
+        self.fit, self.seed = fit, seed
         column = fit.model.cluster_column
         self.survey = read_survey(
             table, fit.items, column, fit.model.valid, fit.facts["categories"]
@@ -105,32 +113,33 @@ class LatentRows:
             )
         self.bins = None if fit.margins is None else _bins(self.survey, fit.margins)
 
-    def batches(self, rows: Rows) -> Iterator[Rows]:
+    def batches(self, rows: Rows) -> list[Rows]:
         """Split rows so that memory is bounded and each batch has one latent covariance."""
         is_new = self.cluster[rows] == NEW_CLUSTER
-        for alike in (rows[~is_new], rows[is_new]):
-            for start in range(0, len(alike), LARGEST_BATCH):
-                yield alike[start : start + LARGEST_BATCH]
+        return [
+            alike[start : start + LARGEST_BATCH]
+            for alike in (rows[~is_new], rows[is_new])
+            for start in range(0, len(alike), LARGEST_BATCH)
+        ]
 
     def complete(self, rows: Rows, draws: Rows, sweeps: int) -> Iterator[_Completed]:
         """Draw the rows' latent values under each posterior draw, starting from the last."""
         fit, dtype = self.fit, self.fit.run.dtype
-        width = max(SMALLEST_BATCH, 1 << (len(rows) - 1).bit_length())
-        missing = np.isnan(self.survey.values[rows]).T
+        width = bucket(len(rows), least=SMALLEST_BATCH)
         residual: Any = np.zeros((len(fit.items), width), dtype)
+        move, seeds = (
+            program.host_call(_complete, dtype),
+            np.random.default_rng([self.seed, rows[0]]),
+        )
+        bounds_under = self._bounds(rows)
         for number, draw in enumerate(draws):
             mean, precision = self.population(draw, self.cluster[rows])
             bounds = np.zeros((2, *residual.shape), dtype)
-            lower, upper = self._bounds(draw, rows)
-            bounds[0, :, : len(rows)] = np.where(missing, -np.inf, lower - mean)
-            bounds[1, :, : len(rows)] = np.where(missing, np.inf, upper - mean)
+            bounds[..., : len(rows)] = bounds_under(draw) - mean
             count = 0 if self.bins is None else sweeps if number else FIRST_SWEEPS
-            with program.numerics(dtype, jax.default_backend()):
-                key = program.derive_key(self.rng.integers(2**31))
-                residual = complete(
-                    key, residual, precision.astype(dtype), *bounds, np.int32(count)
-                )
-            yield _Completed(draw, mean, np.asarray(residual)[:, : len(rows)], precision)
+            seed = seeds.integers(2**32, dtype=np.uint32)
+            residual = move(seed, residual, precision.astype(dtype), *bounds, np.int32(count))
+            yield _Completed(draw, mean, residual[:, : len(rows)], precision)
 
     def to_answers(self, draw: int, latent: Values) -> Values:
         """Map item × row latent values to the items' own scales."""
@@ -147,15 +156,21 @@ class LatentRows:
             ]
         )
 
-    def _bounds(self, draw: int, rows: Rows) -> tuple[Values, Values]:
-        fit = self.fit
-        if fit.margins is None or self.bins is None:
-            exact = ((self.survey.values[rows] - fit.draws("mean")[draw]) / fit.draws("sd")[draw]).T
-            return exact, exact
-        edges = list(map(Margin.edges, fit.margins, fit.draws("cutpoint")[draw]))
-        bins = self.bins[:, rows] + np.cumsum([0, *map(len, edges[:-1])])[:, None]
-        flat = np.concatenate(edges)
-        return flat[bins], flat[bins + 1]
+    def _bounds(self, rows: Rows) -> Callable[[int], Values]:
+        """Build the function from a draw to (lower, upper) × item × row. Gaps are unbounded."""
+        fit, values = self.fit, np.ascontiguousarray(self.survey.values[rows].T)
+        missing, margins = np.isnan(values), fit.margins
+        if margins is None or self.bins is None:
+            ends = np.where(missing, np.array([-np.inf, np.inf])[:, None, None], values)
+            return lambda draw: (
+                (ends - fit.draws("mean")[draw, :, None]) / fit.draws("sd")[draw, :, None]
+            )
+        firsts = np.cumsum([0, *(len(margin.tops) + 1 for margin in margins[:-1])])
+        lower = self.bins[:, rows] + firsts[:, None]
+        at = np.array([np.where(missing, 0, lower), np.where(missing, -1, lower + 1)])
+        return lambda draw: np.concatenate(
+            list(map(Margin.edges, margins, fit.draws("cutpoint")[draw]))
+        )[at]
 
     def population(self, draw: int, cluster: Rows) -> tuple[Values, Values]:
         """Return the rows' latent means and their precision. A new cluster's effect is unknown."""
@@ -171,6 +186,10 @@ class LatentRows:
         if cluster[0] == NEW_CLUSTER:
             return np.zeros((len(scale), 1)), np.linalg.inv(covariance + between)
         return fit.draws("cluster_effect")[draw, cluster].T, np.linalg.inv(covariance)
+
+
+def _complete(seed: Any, *arguments: Any) -> Any:
+    return complete(program.derive_key(seed), *arguments)
 
 
 def _bins(survey: Survey, margins: list[Margin]) -> NDArray[np.intp]:
@@ -207,27 +226,30 @@ def _binned_summary(
         )
     typical = np.array(margin.typical)
     quantiles = {
-        name: typical[(below[:, 1:-1] < share).sum(1)] for name, share in _shares(prob).items()
+        name: typical[(below[:, 1:-1] < share).sum(1)]
+        for name, share in central_shares(prob).items()
     }
     return pd.DataFrame({"mean": np.diff(below) @ typical, **quantiles})
 
 
 def _normal_summary(centres: Values, spreads: Values, prob: float) -> pd.DataFrame:
     summary = {"mean": centres.mean(0)}
-    for name, share in _shares(prob).items():
+    for name, share in central_shares(prob).items():
         # A mixture's quantile lies among those of its parts.
         each = centres + spreads * ndtri(share)
         low, high = each.min(0), each.max(0)
-        for _ in range(12):
-            middle = (low + high) / 2
-            above = ndtr((middle - centres) / spreads).mean(0) > share
-            low, high = np.where(above, low, middle), np.where(above, middle, high)
-        summary[name] = (low + high) / 2
+        point = centres.mean(0) + ndtri(share) * np.sqrt(centres.var(0) + np.mean(spreads**2))
+        for _ in range(MOST_ROOT_STEPS):
+            scores = (point - centres) / spreads
+            excess = ndtr(scores).mean(0) - share
+            if abs(excess).max() < ROOT_TOLERANCE:
+                break
+            low, high = np.where(excess > 0, low, point), np.where(excess > 0, point, high)
+            density = (np.exp(-(scores**2) / 2) / spreads).mean(0) / np.sqrt(2 * np.pi)
+            newton = point - excess / (density + 1e-300)
+            point = np.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
+        summary[name] = point
     return pd.DataFrame(summary)
-
-
-def _shares(prob: float) -> dict[str, float]:
-    return {"median": 0.5, "low": (1 - prob) / 2, "high": (1 + prob) / 2}
 
 
 def _like(cells: pd.Series, filled: Values, fit: "GraphFit") -> Any:

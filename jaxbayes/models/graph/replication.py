@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import stats
 
 from jaxbayes.checking import REPLICATES, Replicated, observed_first
 from jaxbayes.errors import InputError
@@ -25,7 +24,7 @@ def replicate(fit: "GraphFit", table: "pd.DataFrame", prior: bool, seed: int) ->
         raise InputError(
             "A graph's prior is restricted to valid correlation matrices, and cannot be simulated."
         )
-    latent = LatentRows(fit, table, seed)
+    latent, rng = LatentRows(fit, table, seed), np.random.default_rng(seed)
     rows = np.flatnonzero(latent.survey.answered)
     rows = rows[evenly_spaced(len(rows), MOST_CELLS // len(fit.items))]
     real = latent.survey.values[rows].T
@@ -42,22 +41,26 @@ def replicate(fit: "GraphFit", table: "pd.DataFrame", prior: bool, seed: int) ->
         rest = total - scores
         with np.errstate(invalid="ignore"):
             along = (scores * rest).mean(1) / (scores.std(1) * rest.std(1))
-        figures = {"Sd of total scores": total.std(), "Skewness of total scores": stats.skew(total)}
-        figures["Kurtosis of total scores"] = stats.kurtosis(total)
+            standard = (total - total.mean()) / total.std()
+        figures = {
+            "Sd of total scores": total.std(),
+            "Skewness of total scores": (standard**2 * standard).mean(),
+            "Kurtosis of total scores": np.square(standard**2).mean() - 3,
+        }
         figures |= {
             f"{name}: correlation with the rest": value
             for name, value in zip(fit.items, along, strict=True)
         }
         skews = zip(
-            fit.items if bins is None else (), (scores**3).sum(1) / counts[:, 0], strict=False
+            fit.items if bins is None else (),
+            (scores**2 * scores).sum(1) / counts[:, 0],
+            strict=False,
         )
         return figures | {f"{name}: skewness": value for name, value in skews}
 
     def simulated(draw: int) -> Values:
         mean, precision = latent.population(draw, latent.cluster[rows])
-        values = mean + np.linalg.cholesky(np.linalg.inv(precision)) @ latent.rng.normal(
-            size=real.shape
-        )
+        values = mean + np.linalg.cholesky(np.linalg.inv(precision)) @ rng.normal(size=real.shape)
         if fit.margins is None:
             return np.asarray(values)
         parts = zip(fit.margins, fit.draws("cutpoint")[draw], values, strict=True)

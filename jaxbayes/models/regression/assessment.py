@@ -1,21 +1,18 @@
 """How well a regression fits: LOO, DIC and the classical statistics, in one pass over the rows."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
 from jaxbayes import tables
-from jaxbayes.comparison import EVEN_VARIANCE, FEWEST_SMOOTHED, Loo, smoothed
+from jaxbayes.loo import TERMS, Loo, loo_terms
 from jaxbayes.models.regression.data import CELL_SIGNS, Sample, Values
-from jaxbayes.models.regression.prediction import linear_predictors, log_probability, slabs
-from jaxbayes.run import program
-from jaxbayes_kernels.regression import LIKELIHOODS, by_predictor
+from jaxbayes.models.regression.prediction import linear_predictors, log_probability
+from jaxbayes.slabs import by_slabs
+from jaxbayes_kernels.regression import by_predictor
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
@@ -38,40 +35,24 @@ def assess(fit: "RegressionFit", sample: Sample) -> Assessment:
     coefficients = fit.coefficient_draws(
         int(np.clip(WORK // len(weights), FEWEST_DRAWS, MOST_DRAWS))
     )
-    means = [draws.mean(0, keepdims=True) for draws in coefficients]
-    at_mean = log_probability(
-        likelihood,
-        [each[sample.row, 0] for each in linear_predictors(sample.matrices, means, slice(None))],
-        list(sample.signs),
-    )
-    parts, shapes = [], []
-    for rows in slabs(len(weights), len(coefficients[0])):
+    coefficients = [np.vstack([draws, draws.mean(0)]) for draws in coefficients]
+
+    def of(rows: slice) -> Values:
         predictors = linear_predictors(sample.matrices, coefficients, sample.row[rows])
-        signs = sample.signs[:, rows, None].astype(float)
-        with program.on_host("float64"):
-            figures = np.array(_moments(likelihood, predictors, signs, at_mean[rows, None]))
-        shape = np.full(figures.shape[1], np.nan)
-        if (uneven := ~(figures[3] < EVEN_VARIANCE)).any() and len(
-            coefficients[0]
-        ) >= FEWEST_SMOOTHED:
-            terms = log_probability(
-                likelihood, [each[uneven] for each in predictors], list(signs[:, uneven])
-            )
-            figures[0, uneven], shape[uneven] = smoothed(terms)
-        parts.append(figures)
-        shapes.append(shape)
-    elpd, within, mean, _, *risks = np.concatenate(parts, 1)
-    pointwise = pd.DataFrame(
-        {
-            "row": sample.table_row,
-            "weight": weights,
-            "elpd": elpd,
-            "pareto_k": np.concatenate(shapes),
-        }
-    )
+        signs = sample.signs[:, rows]
+        terms = loo_terms(
+            log_probability(likelihood, predictors, list(signs[..., None]), fit.run.dtype)
+        )
+        within = terms[:, TERMS.index("within")]
+        risks = [np.where(signs[0] > 0, np.exp(within), -np.expm1(within))]
+        if len(signs) == 2:
+            risks = [(1 + np.tanh(each[:, :-1] / 2).mean(1)) / 2 for each in predictors[:2]]
+        return np.column_stack([terms, *risks])
+
+    terms, risks = np.split(by_slabs(of, len(weights), len(coefficients[0])), [len(TERMS)], 1)
     observations = tables.fingerprint([sample.table_row, weights, *sample.signs], None)
-    loo = Loo.from_terms(pointwise, within, mean, at_mean, observations)
-    return Assessment(loo, float(weights @ at_mean), np.array(risks))
+    loo = Loo.from_terms(terms, sample.table_row, weights, observations)
+    return Assessment(loo, float(weights @ terms[:, TERMS.index("at_mean")]), risks.T)
 
 
 def statistics(sample: Sample, assessment: Assessment) -> pd.Series:
@@ -96,19 +77,6 @@ def statistics(sample: Sample, assessment: Assessment) -> pd.Series:
         "unreliable_loo": loo.unreliable,
     }
     return pd.Series(figures, name="value").rename_axis("statistic")
-
-
-@partial(jax.jit, static_argnums=0)
-def _moments(likelihood: str, predictors: list[Any], signs: Any, at_mean: Any) -> Any:
-    """Give each row's plain importance-sampling elpd, lppd, mean, variance and risks."""
-    gain = LIKELIHOODS[likelihood](predictors, list(signs)) - at_mean
-    ratio, centre = jnp.exp(gain), at_mean[:, 0]
-    within = jnp.log(ratio.mean(1)) + centre
-    if len(signs) == 1:
-        risks = [jnp.where(signs[0, :, 0] > 0, jnp.exp(within), -jnp.expm1(within))]
-    else:
-        risks = [jax.nn.sigmoid(margin).mean(1) for margin in predictors[:2]]
-    return centre - jnp.log((1 / ratio).mean(1)), within, centre + gain.mean(1), gain.var(1), *risks
 
 
 def _null_log_likelihood(sample: Sample) -> float:

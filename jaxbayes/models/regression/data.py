@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from jaxbayes import tables
 from jaxbayes.errors import InputError, listing
-from jaxbayes.formulas import Design, Predictors
+from jaxbayes.formulas import Design, columns_of
 from jaxbayes.tables import PLAIN_CODINGS, Values
 
 CELL_SIGNS = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
@@ -132,13 +132,12 @@ def read_sample(
         frequencies = read_counts(table, weights)
         gaps[weights], counts = np.isnan(frequencies), counts * frequencies
     for design in designs:
-        predictors = Predictors.parse(design) if isinstance(design, str) else design.predictors
-        gaps |= tables.gaps(table, predictors.columns.values())
+        gaps |= tables.gaps(table, columns_of(design if isinstance(design, str) else design.text))
     kept = tables.complete_rows(gaps, counts.sum(0) > 0)
     built = [
         Design.fit(design, table, kept)
         if isinstance(design, str)
-        else (design, design.matrix(design.inputs(table, kept), kept))
+        else (design, design.rows(table, kept))
         for design in designs
     ]
     row, kind = np.nonzero(counts[:, kept].T)

@@ -1,6 +1,5 @@
 """Average marginal effects: how much a covariate moves the risk, averaged over the people."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,20 +43,31 @@ def marginal_effects(
     rows = {}
     for name, cells in inputs.items():
         columns, build = design.parts_with(name, inputs)
-        for contrast, before, after, per in _contrasts(
-            cells, name in design.predictors.declared_factors
-        ):
-            shifts = [
-                build(inputs.assign(**{name: values})) - matrix[:, columns]
-                for values in (before, after)
-            ]
-            for outcome, (coef, at_mean, by_draw) in zip(fit.model.outcomes, margins, strict=True):
-                own = coef[:, columns]
-                whole = _change(link, [at_mean + shift @ own[0] for shift in shifts], weights)
-                spread = _change(
-                    link, [by_draw + shift[some] @ own.T for shift in shifts], some_weights
-                )
-                rows[outcome, name, contrast] = (whole + spread[1:] - spread[0]) / per
+        present = matrix[:, columns]
+        # The predictors without these terms: at the mean for all rows, and by draw for some.
+        rests = [
+            (
+                coef[:, columns],
+                at_mean - present @ coef[0, columns],
+                by_draw - present[some] @ coef[:, columns].T,
+            )
+            for coef, at_mean, by_draw in margins
+        ]
+
+        def risks(parts: Values, rests: Any = rests) -> Values:
+            chosen = parts[some] if len(parts) > 1 else parts
+            averages = []
+            for own, at_mean, by_draw in rests:
+                spread = _risk(link, by_draw + chosen @ own.T, some_weights)
+                whole = _risk(link, at_mean + parts @ own[0], weights)
+                averages.append(whole + spread[1:] - spread[0])
+            return np.array(averages)
+
+        reference, contrasts = _contrasts(cells, name in design.predictors.declared_factors)
+        before, *after = map(risks, map(build, [reference, *(each[1] for each in contrasts)]))
+        for (contrast, _, per), changed in zip(contrasts, after, strict=True):
+            for outcome, effect in zip(fit.model.outcomes, (changed - before) / per, strict=True):
+                rows[outcome, name, contrast] = effect
     index = pd.MultiIndex.from_tuples(list(rows), names=["outcome", "variable", "contrast"])
     effects = describe(
         np.reshape(list(rows.values()), (len(rows), len(margins[0][0]) - 1)).T, prob
@@ -67,26 +77,21 @@ def marginal_effects(
     return effects.iloc[np.argsort(np.arange(len(effects)) % 2, kind="stable")]
 
 
-def _change(link: str, predictors: list[Values], weights: Values) -> Any:
-    before, after = (np.exp(log_probability(link, [each], [1])) for each in predictors)
-    return weights @ (after - before) / weights.sum()
+def _risk(link: str, predictor: Values, weights: Values) -> Any:
+    return weights @ np.exp(log_probability(link, [predictor], [1])) / weights.sum()
 
 
-def _contrasts(cells: pd.Series, declared_factor: bool) -> Iterator[tuple[str, Any, Any, float]]:
-    """Yield a name, two settings of a column, and what to divide the change in risk by."""
+def _contrasts(cells: pd.Series, declared_factor: bool) -> tuple[Any, list[tuple[str, Any, float]]]:
+    """Give a column's reference setting, then each other with its name and its distance."""
     if cells.dtype == "category":
-        levels = list(cells.cat.categories)
-        settings = [
-            pd.Categorical.from_codes(np.full(len(cells), code), levels)
-            for code in range(len(levels))
-        ]
+        first, *others = cells.cat.categories
     elif declared_factor or cells.isin([cells.min(), cells.max()]).all():
-        settings = levels = sorted(cells.unique())
+        first, *others = sorted(cells.unique())
     else:
         # Kept within the range, outside which a spline is not defined.
         step = STEP_SDS * cells.std()
         before = (cells - step).clip(cells.min(), cells.max() - 2 * step)
-        yield "per unit", before, (before + 2 * step).clip(upper=cells.max()), 2 * step
-        return
-    for level, setting in zip(levels[1:], settings[1:], strict=True):
-        yield f"{tables.label(level)} vs {tables.label(levels[0])}", settings[0], setting, 1.0
+        return before, [("per unit", (before + 2 * step).clip(upper=cells.max()), 2 * step)]
+    return first, [
+        (f"{tables.label(level)} vs {tables.label(first)}", level, 1.0) for level in others
+    ]

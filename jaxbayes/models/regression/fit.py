@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
-from jaxbayes.checking import Replicated
-from jaxbayes.comparison import Loo
 from jaxbayes.errors import InputError, require_between
 from jaxbayes.fit import Fit
 from jaxbayes.formulas import Design
+from jaxbayes.intervals import exponentiated
+from jaxbayes.loo import Loo
 from jaxbayes.models.regression import assessment, effects, prediction, replication, report
 from jaxbayes.models.regression.data import Sample, Values
 from jaxbayes.reading import as_frame
-from jaxbayes.report.exhibits import Plot, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,6 +25,8 @@ class RegressionFit(Fit):
 
     title = "Binary regression"
     has_loo = True
+    exhibits, findings, methods = report.exhibits, report.findings, report.methods
+    replicate = replication.replicate
 
     @cached_property
     def designs(self) -> list[Design]:
@@ -110,18 +111,6 @@ class RegressionFit(Fit):
 
         return plots.roc(self)
 
-    def replicate(self, table: pd.DataFrame, prior: bool, seed: int) -> Replicated:
-        return replication.replicate(self, table, prior, seed)
-
-    def exhibits(self) -> list[Table | Plot]:
-        return report.exhibits(self)
-
-    def findings(self) -> list[str]:
-        return report.findings(self)
-
-    def methods(self) -> str:
-        return report.methods(self)
-
     @cached_property
     def sample(self) -> Sample:
         """The fitted observations and their design matrices."""
@@ -142,6 +131,5 @@ class RegressionFit(Fit):
         table = self.coefficients(prob)
         parts = table.index.get_level_values(0)
         shown = (table.index.get_level_values("term") != "Intercept") | (parts == "association")
-        with np.errstate(over="ignore"):
-            ratios = np.exp(table.loc[shown, ["mean", "hdi_low", "hdi_high"]])
+        ratios = exponentiated(table[shown])
         return ratios.rename(columns={"mean": name}).assign(p_above_one=table.p_positive)

@@ -1,41 +1,35 @@
 """The two regression models."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
 from jaxbayes.errors import InputError, listing, require_between, require_known
-from jaxbayes.formulas import Design, Predictors, expand_dot, split_formula
-from jaxbayes.formulas.priors import Priors, checked_priors, find_coordinates
-from jaxbayes.model import Model, Problem, Simulation
-from jaxbayes.models.regression import checks, data, packing, simulation
+from jaxbayes.formulas import Design, columns_of, expand_dot, split_formula
+from jaxbayes.formulas.priors import Priors, checked_priors
+from jaxbayes.model import Problem, Simulation
+from jaxbayes.models.regression import data, problem, simulation
 from jaxbayes.models.regression.fit import RegressionFit
-from jaxbayes.run.job import Job
+from jaxbayes.numpyro_backend import NUTS, Definition, NumPyroBacked
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.starter import PERSON, Columns, in_formula
-from jaxbayes.variables import Variable
-from jaxbayes_kernels.regression import regression_model, regression_target
-from jaxbayes_kernels.smooth import smooth_sampler
+from jaxbayes_kernels.regression import regression_model
 
 LINKS = "logit", "probit", "cloglog"
-# A weight multiplies its row's rounding error. Past this norm that could move an acceptance ratio.
-FLOAT32_WEIGHT_NORM = 2e4
-# NUTS sums the log-likelihood itself, not differences from the mode, and loses its digits sooner.
-FLOAT32_NUTS_PEOPLE = 50_000
-MOST_DENSE_MASS_TERMS = 100
 MOST_SUGGESTED = 8
 
 
 @dataclass(frozen=True)
-class _Regression(Model[RegressionFit]):
-    samplers: ClassVar = "tuned", "chees", "nuts"
+class Regression(NumPyroBacked[RegressionFit]):
+    """What both regressions share."""
+
+    samplers: ClassVar = "tuned", "chees", NUTS
     fit_type: ClassVar = RegressionFit
+    formulas: ClassVar[tuple[str, ...]] = ("formula",)
 
     formula: str
     _: KW_ONLY
@@ -58,7 +52,7 @@ class _Regression(Model[RegressionFit]):
         elif self.event is not None:
             self._set(event=tables.label(self.event))
         for text in self.predictor_texts():
-            used = Predictors.parse(expand_dot(text, ["."])).columns.values()
+            used = columns_of(expand_dot(text, ["."]))
             if both := [name for name in self.outcomes if name in used]:
                 raise InputError(f"{listing(both)} cannot be both an outcome and a predictor.")
 
@@ -68,7 +62,8 @@ class _Regression(Model[RegressionFit]):
         """Name the kernel's likelihood."""
 
     @abstractmethod
-    def _count_columns(self) -> list[str]: ...
+    def _count_columns(self) -> list[str]:
+        """Name the columns that say who had the outcomes."""
 
     @abstractmethod
     def _outcomes(self, table: pd.DataFrame) -> data.Outcomes: ...
@@ -78,14 +73,8 @@ class _Regression(Model[RegressionFit]):
         """Name the outcomes."""
         return split_formula(self.formula)[0]
 
-    @property
-    def numpyro_model(self) -> Callable[[Any], None]:
-        """The model as a NumPyro function of `numpyro_data(table)`."""
-        return regression_model(self.likelihood)
-
-    def numpyro_data(self, table: tables.TableLike) -> Any:
-        """Check a table and turn it into the argument of `numpyro_model`."""
-        return self.prepare(self.read(table), Settings(dtype="float64")).job.data
+    def _definition(self) -> Definition:
+        return Definition(regression_model(self.likelihood))
 
     @classmethod
     def suggest(cls, columns: Columns) -> dict[str, Any]:
@@ -97,7 +86,7 @@ class _Regression(Model[RegressionFit]):
                 "an outcome of 0 and 1",
                 columns.binary(),
             )
-            for _ in range(1 + hasattr(cls, "association"))
+            for _ in cls.formulas
         ]
         mostly_there = [
             name for name in columns.numeric() if columns.table[name].isna().mean() < 0.2
@@ -108,61 +97,24 @@ class _Regression(Model[RegressionFit]):
 
     def predictor_texts(self) -> list[str]:
         """Give the right-hand side of each formula."""
-        return [split_formula(self.formula)[1]]
+        return [split_formula(getattr(self, name))[1] for name in self.formulas]
+
+    def term_priors(self) -> list[Priors]:
+        """Give the user's own priors on the terms of each formula."""
+        return [self.priors]
 
     def used_columns(self) -> list[str]:
-        predictors = (
-            name
-            for text in self.predictor_texts()
-            for name in Predictors.parse(text).columns.values()
-        )
-        return list(dict.fromkeys([*self._outcome_columns(), *predictors]))
+        return list(dict.fromkeys([*self._outcome_columns(), *columns_of(*self.predictor_texts())]))
 
     def read_sample(self, table: pd.DataFrame, designs: Sequence[str | Design]) -> data.Sample:
         """Read the observations, under new designs or fitted ones."""
         return data.read_sample(table, self._outcomes(table), self.weights, designs)
 
     def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
-        model = self._with_dot_expanded(table)
-        sample = model.read_sample(table, model.predictor_texts())
-        cautions = checks.check_outcomes(sample, self.outcomes)
-        cautions = tables.left_out(sample.gaps, sample.kept) + cautions
-        priors = self.priors, getattr(self, "association_priors", {})
-        coordinates = [
-            find_coordinates(design, matrix, sample.row_weights, self.prior_sd, own)
-            for design, matrix, own in zip(sample.designs, sample.matrices, priors, strict=False)
-        ]
-        cautions += [caution for each in coordinates for caution in each.cautions]
-        chosen, weights = packing.collapse(sample)
-        nuts = settings.sampler == "nuts"
-        coarse = np.linalg.norm(weights) > FLOAT32_WEIGHT_NORM or (
-            nuts and weights.sum() > FLOAT32_NUTS_PEOPLE
-        )
-        dtype = settings.precision("float64" if coarse else "float32")
-        packed = packing.smooth_data(sample, chosen, weights, coordinates, dtype)
-        maps = packed.shared.to_named
-        job = Job(
-            self._sampler(settings, maps),
-            packed,
-            *self._labels(sample, len(packed.start)),
-            dtype=dtype,
-        )
-        return Problem(
-            model=model,
-            job=job,
-            fingerprint=model.fingerprint(table),
-            notes=sample.notes,
-            cautions=cautions,
-            facts={"designs": [design.fields() for design in sample.designs]},
-            to_user_units=partial(_coefficients, maps),
-        )
+        return problem.build(self._with_dot_expanded(table), table, settings)
 
     def _outcome_columns(self) -> list[str]:
-        return [
-            *(() if getattr(self, "counts", None) else self.outcomes),
-            *self._count_columns(),
-            *filter(None, [self.weights]),
-        ]
+        return [*self._count_columns(), *filter(None, [self.weights])]
 
     def _events(self) -> list[Any]:
         return [
@@ -173,41 +125,11 @@ class _Regression(Model[RegressionFit]):
     def _with_dot_expanded(self, table: pd.DataFrame) -> Self:
         taken = self._outcome_columns()
         others = [name for name in table.columns if name not in taken]
-        formulas = {
-            name: getattr(self, name) for name in ("formula", "association") if hasattr(self, name)
-        }
+        formulas = {name: getattr(self, name) for name in self.formulas}
         expanded: dict[str, Any] = {
             name: expand_dot(text, others) for name, text in formulas.items()
         }
         return self if expanded == formulas else replace(self, **expanded)
-
-    def _sampler(self, settings: Settings, maps: Mapping[str, Any]) -> Any:
-        if settings.sampler != "nuts":
-            target = regression_target(self.likelihood)
-            return smooth_sampler(
-                target, on_cpu=settings.platform == "cpu", always_hmc=settings.sampler == "chees"
-            )
-        from jaxbayes_kernels.numpyro_samplers import Sites, numpyro_kernel
-
-        return numpyro_kernel(
-            self.numpyro_model,
-            Sites(("position", *maps)),
-            warmup=settings.warmup,
-            dense_mass=maps["coef"].shape[-1] <= MOST_DENSE_MASS_TERMS,
-        )
-
-    def _labels(
-        self, sample: data.Sample, size: int
-    ) -> tuple[dict[str, Variable], dict[str, Sequence[Any]]]:
-        coords: dict[str, Sequence[Any]] = {"axis": range(size), "term": sample.designs[0].names}
-        variables = {"position": Variable(("axis",), headline=False), "coef": Variable(("term",))}
-        if len(sample.designs) == 2:
-            coords |= {"outcome": self.outcomes, "association_term": sample.designs[1].names}
-            variables |= {
-                "coef": Variable(("outcome", "term")),
-                "association_coef": Variable(("association_term",)),
-            }
-        return variables, coords
 
     def simulate(
         self,
@@ -226,7 +148,7 @@ class _Regression(Model[RegressionFit]):
 
 
 @dataclass(frozen=True)
-class BinaryRegression(_Regression):
+class BinaryRegression(Regression):
     """Logit, probit or complementary log-log regression.
 
     Attributes:
@@ -258,7 +180,7 @@ class BinaryRegression(_Regression):
         return self.link
 
     def _count_columns(self) -> list[str]:
-        return [] if self.trials is None else [self.trials]
+        return [*self.outcomes, *filter(None, [self.trials])]
 
     def _outcomes(self, table: pd.DataFrame) -> data.Outcomes:
         if self.trials is None:
@@ -267,7 +189,7 @@ class BinaryRegression(_Regression):
 
 
 @dataclass(frozen=True)
-class BivariateLogistic(_Regression):
+class BivariateLogistic(Regression):
     """Two logistic regressions, and a third for the log odds ratio between their outcomes.
 
     Attributes:
@@ -279,6 +201,8 @@ class BivariateLogistic(_Regression):
         weights, prior_sd, priors: As for `BinaryRegression`. `priors` apply to both margins.
         association_priors: The same for the log odds ratio.
     """
+
+    formulas: ClassVar = "formula", "association"
 
     _: KW_ONLY
     association: str = "~ 1"
@@ -311,20 +235,13 @@ class BivariateLogistic(_Regression):
     def outcomes(self) -> list[str]:
         return super().outcomes or (["y1", "y2"] if self.counts else [])
 
-    def predictor_texts(self) -> list[str]:
-        return [split_formula(formula)[1] for formula in (self.formula, self.association)]
+    def term_priors(self) -> list[Priors]:
+        return [self.priors, self.association_priors]
 
     def _count_columns(self) -> list[str]:
-        return list(self.counts or ())
+        return list(self.counts or self.outcomes)
 
     def _outcomes(self, table: pd.DataFrame) -> data.Outcomes:
         if self.counts is None:
             return data.single_outcomes(table, self.outcomes, self._events())
         return data.cell_counts(table, self.outcomes, self.counts)
-
-
-def _coefficients(maps: Mapping[str, Any], draws: dict[str, Any]) -> dict[str, Any]:
-    """Map positions in float64: beside a term such as a year, float32 would blur the intercept."""
-    return {
-        name: np.tensordot(draws["position"], matrix, (-1, -1)) for name, matrix in maps.items()
-    }

@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 from jaxbayes.formulas.priors import SLAB_ROWS, Coordinates
 from jaxbayes.models.regression.data import Sample, Values
 from jaxbayes_kernels.regression import Coefficients, Rows, by_predictor
+from jaxbayes_kernels.shapes import bucket
 from jaxbayes_kernels.smooth import SmoothData, pad_rows
 
 
@@ -29,11 +30,11 @@ def collapse(sample: Sample) -> tuple[Any, Values]:
     kind, distinct = pd.factorize(keys[:, 0] + 1j * keys[:, 1])
     chosen, weights, size = np.arange(len(kind)), sample.weights, pad_rows(len(kind))
     # Sizes go in powers of two, so that similar tables share compiled code.
-    if (bucket := pad_rows(1 << (len(distinct) - 1).bit_length())) < size:
+    if (merged := pad_rows(bucket(len(distinct)))) < size:
         chosen, weights, size = (
             np.unique(kind, return_index=True)[1],
             np.bincount(kind, weights),
-            bucket,
+            merged,
         )
     return np.pad(chosen, (0, size - len(chosen))), np.pad(weights, (0, size - len(chosen)))
 

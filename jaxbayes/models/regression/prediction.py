@@ -1,45 +1,41 @@
 """Probabilities for rows under posterior draws."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 import pandas as pd
 
-from jaxbayes.intervals import describe
+from jaxbayes.intervals import FIGURES, row_figures
 from jaxbayes.models.regression.data import CELL_SIGNS, Values
 from jaxbayes.run import program
+from jaxbayes.slabs import by_slabs
 from jaxbayes_kernels.regression import LIKELIHOODS, by_predictor
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
 
 MOST_DRAWS = 4000
-SLAB_VALUES = 2**20
 PIECE = 2**16
 
 
-def log_probability(likelihood: str, predictors: Sequence[Values], signs: Sequence[Any]) -> Values:
-    """Evaluate a kernel's likelihood in float64 on the host, on arrays that broadcast together."""
+def log_probability(
+    likelihood: str, predictors: Sequence[Values], signs: Sequence[Any], dtype: str = "float64"
+) -> Values:
+    """Evaluate a kernel's likelihood on the host, on arrays that broadcast together."""
     arrays = np.broadcast_arrays(*predictors, *signs)
-    flat = np.zeros((len(arrays), -(-arrays[0].size // PIECE) * PIECE))
+    flat = np.empty((len(arrays), -(-arrays[0].size // PIECE), PIECE), dtype)
+    flat[:, -1:] = 0
     for row, array in zip(flat, arrays, strict=True):
-        row[: array.size].reshape(array.shape)[...] = array
-    result = np.empty(flat.shape[1])
-    with program.on_host("float64"):
-        # Pieces of one size share one compiled function.
-        for start in range(0, flat.shape[1], PIECE):
-            result[start : start + PIECE] = _evaluate(
-                likelihood, len(predictors), flat[:, start : start + PIECE]
-            )
-    return result[: arrays[0].size].reshape(arrays[0].shape)
+        row.ravel()[: array.size].reshape(array.shape)[...] = array
+    # Pieces of one size share one compiled function.
+    evaluate = program.host_call(_evaluate, dtype, likelihood, len(predictors))
+    pieces = [evaluate(*each) for each in flat.swapaxes(0, 1)]
+    return np.concatenate([*pieces, flat[0, :0, 0]])[: arrays[0].size].reshape(arrays[0].shape)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _evaluate(likelihood: str, predictors: int, arrays: Any) -> Any:
-    return LIKELIHOODS[likelihood](list(arrays[:predictors]), list(arrays[predictors:]))
+def _evaluate(likelihood: str, predictors: int, *arrays: Any) -> Any:
+    return LIKELIHOODS[likelihood](arrays[:predictors], arrays[predictors:])
 
 
 def linear_predictors(
@@ -52,53 +48,47 @@ def linear_predictors(
     ]
 
 
-def slabs(rows: int, draws: int) -> Iterator[slice]:
-    """Split rows so that rows × draws is never held whole."""
-    height = max(1, SLAB_VALUES // draws)
-    return (slice(start, start + height) for start in range(0, rows, height))
-
-
 def predict(fit: "RegressionFit", table: pd.DataFrame, prob: float) -> pd.DataFrame:
     """Summarise each row's probabilities; see `RegressionFit.predict`."""
-    inputs = [design.inputs(table) for design in fit.designs]
-    kept = np.all([each.notna().all(axis=1) for each in inputs], 0)
-    matrices = [
-        design.matrix(each, kept) if kept.any() else np.zeros((1, len(design.names)))
-        for design, each in zip(fit.designs, inputs, strict=True)
-    ]
+    matrices = [design.all_rows(table) for design in fit.designs]
     coefficients = fit.coefficient_draws(MOST_DRAWS)
-    parts = []
-    for rows in slabs(len(matrices[0]), len(coefficients[0])):
-        quantities = _quantities(fit, linear_predictors(matrices, coefficients, rows))
-        parts.append(
-            pd.concat(
-                {name: describe(values.T, prob) for name, values in quantities.items()}, axis=1
-            )
-        )
-    result = pd.concat(parts).iloc[: kept.sum()].set_axis(np.flatnonzero(kept))
-    result = result.reindex(range(len(table))).set_axis(table.index)
+
+    def quantities(rows: slice) -> dict[str, Values]:
+        return _quantities(fit, linear_predictors(matrices, coefficients, rows))
+
+    def summarise(rows: slice) -> Values:
+        return np.hstack([row_figures(each, prob) for each in quantities(rows).values()])
+
+    figures = by_slabs(summarise, len(table), len(coefficients[0]))
+    figures[np.any([np.isnan(matrix[:, 0]) for matrix in matrices], 0)] = np.nan
+    columns = pd.MultiIndex.from_product([list(quantities(slice(1))), FIGURES])
+    result = pd.DataFrame(figures, table.index, columns)
     return result["risk"] if len(coefficients) == 1 else result
 
 
 def _quantities(fit: "RegressionFit", predictors: list[Values]) -> dict[str, Values]:
-    likelihood = fit.model.likelihood
+    def logs(signs: Sequence[int]) -> Values:
+        return log_probability(fit.model.likelihood, predictors, signs, fit.run.dtype)
+
     if len(predictors) == 1:
-        return {"risk": np.exp(log_probability(likelihood, predictors, [1]))}
-    first, second = fit.model.outcomes
-    both, first_only, second_only, neither = (
-        np.exp(log_probability(likelihood, predictors, cell)) for cell in CELL_SIGNS
-    )
-    with np.errstate(invalid="ignore"):
+        return {"risk": np.exp(logs([1]))}
+    (first, second), cells = fit.model.outcomes, list(map(logs, CELL_SIGNS))
+    both, first_only, second_only, neither = np.exp(cells)
+
+    def share(cell: int, rival: int) -> Values:
+        return np.asarray(1 / (1 + np.exp(cells[rival] - cells[cell])))
+
+    with np.errstate(invalid="ignore", over="ignore"):
         return {
-            first: both + first_only,
-            second: both + second_only,
+            first: np.minimum(both + first_only, 1),
+            second: np.minimum(both + second_only, 1),
             "both": both,
             f"{first} only": first_only,
             f"{second} only": second_only,
             "neither": neither,
-            f"{first} given {second}": both / (both + second_only),
-            f"{first} given no {second}": first_only / (first_only + neither),
-            f"{second} given {first}": both / (both + first_only),
-            f"{second} given no {first}": second_only / (second_only + neither),
+            f"{first} given {second}": share(0, 2),
+            f"{first} given no {second}": share(1, 3),
+            f"{second} given {first}": share(0, 1),
+            f"{second} given no {first}": share(2, 3),
             "odds_ratio": np.exp(predictors[2]),
         }

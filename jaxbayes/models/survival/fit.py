@@ -10,16 +10,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from jaxbayes import tables
-from jaxbayes.checking import Replicated
-from jaxbayes.comparison import Loo
 from jaxbayes.errors import InputError, require_between
 from jaxbayes.fit import Fit
 from jaxbayes.formulas import Design
 from jaxbayes.intervals import describe
+from jaxbayes.loo import Loo
 from jaxbayes.models.survival import assessment, prediction, replication, report, selection
 from jaxbayes.models.survival.data import FollowUp, read_follow_up
 from jaxbayes.reading import as_frame
-from jaxbayes.report.exhibits import Plot, Table
 from jaxbayes.tables import TableLike, Values
 
 if TYPE_CHECKING:
@@ -36,6 +34,8 @@ class SurvivalFit(Fit):
 
     title = "Survival and feature selection"
     has_loo = True
+    exhibits, findings, methods = report.exhibits, report.findings, report.methods
+    replicate = replication.replicate
 
     def features(self, prob: float = 0.95, epsilon: float = selection.EPSILON) -> pd.DataFrame:
         """Give each feature's inclusion probability, coefficient and hazard ratio, in their order.
@@ -122,18 +122,6 @@ class SurvivalFit(Fit):
 
         patients = self.require_data("This plot") if table is None else table
         return plots.survival(self, *self.against_outcomes(patients, features), groups)
-
-    def replicate(self, table: pd.DataFrame, prior: bool, seed: int) -> Replicated:
-        return replication.replicate(self, table, prior, seed)
-
-    def exhibits(self) -> list[Table | Plot]:
-        return report.exhibits(self)
-
-    def findings(self) -> list[str]:
-        return report.findings(self)
-
-    def methods(self) -> str:
-        return report.methods(self)
 
     def against_outcomes(self, table: TableLike, features: Any) -> tuple[FollowUp, Values, Values]:
         """Give patients' follow-up beside their predicted risks and survival."""

@@ -1,7 +1,7 @@
 """The model of survival in intervals."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, ClassVar
@@ -18,25 +18,20 @@ from jaxbayes.errors import (
     require_count,
     require_known,
 )
-from jaxbayes.formulas import Design, Predictors, covariate_text
-from jaxbayes.formulas.priors import Priors, checked_priors, find_coordinates
-from jaxbayes.model import Model, Problem, Simulation
-from jaxbayes.models.survival import data, features, simulation
+from jaxbayes.formulas import columns_of, covariate_text
+from jaxbayes.formulas.priors import Priors, checked_priors
+from jaxbayes.model import Problem, Simulation
+from jaxbayes.models.survival import data, features, problem, simulation
 from jaxbayes.models.survival.fit import SurvivalFit
-from jaxbayes.run.job import Job
+from jaxbayes.numpyro_backend import DISCRETE, Definition, NumPyroBacked
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.starter import PERSON, Columns
-from jaxbayes.variables import Variable
-from jaxbayes_kernels import Kernel
-from jaxbayes_kernels import survival as kernels
 
-NUMPYRO = "discrete-hmc-gibbs"
 CENSORING = "fraction", "end", "start"
-EXPECTED_FEATURES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiscreteSurvival(Model[SurvivalFit]):
+class DiscreteSurvival(NumPyroBacked[SurvivalFit]):
     """A cloglog continuation ratio model, with a Bayesian lasso and inclusion indicators.
 
     Attributes:
@@ -56,7 +51,7 @@ class DiscreteSurvival(Model[SurvivalFit]):
         adjust_priors: By term, the (mean, sd) of a normal prior in the user's units.
     """
 
-    samplers: ClassVar = "tuned", NUMPYRO
+    samplers: ClassVar = "tuned", DISCRETE
     fit_type: ClassVar = SurvivalFit
     further_tables: ClassVar = ("features",)
 
@@ -99,23 +94,11 @@ class DiscreteSurvival(Model[SurvivalFit]):
         )
         column_names("The model", self.used_columns())
 
-    @property
-    def numpyro_model(self) -> Callable[[Any], None]:
-        """The model as a NumPyro function of `numpyro_data(table)`."""
-        from jaxbayes_kernels.survival.numpyro_model import survival_model
+    def _definition(self) -> Definition:
+        from jaxbayes_kernels.survival.numpyro_model import survival_model, survival_start
 
-        return survival_model(self.ordered_baseline)
-
-    @property
-    def numpyro_start(self) -> Callable[[Any, Any], dict[str, Any]]:
-        """A function of a key and the data that gives each site a starting value."""
-        from jaxbayes_kernels.survival.numpyro_model import survival_start
-
-        return survival_start(self.ordered_baseline)
-
-    def numpyro_data(self, table: tables.TableLike) -> Any:
-        """Check a table and turn it into the argument of `numpyro_model`."""
-        return self.prepare(self.read(table)).job.data
+        ordered = self.ordered_baseline
+        return Definition(survival_model(ordered), survival_start(ordered))
 
     @property
     def adjust_text(self) -> str:
@@ -124,7 +107,7 @@ class DiscreteSurvival(Model[SurvivalFit]):
 
     def covariates(self) -> list[str]:
         """Name the columns that `adjust` reads."""
-        return list(Predictors.parse(self.adjust_text).columns.values())
+        return columns_of(self.adjust_text)
 
     def used_columns(self) -> list[str]:
         own = [*filter(None, [self.id]), self.time, self.event]
@@ -172,64 +155,14 @@ class DiscreteSurvival(Model[SurvivalFit]):
 
     def inclusion_prior(self, size: int) -> list[float]:
         """Give the fixed θ, or the shapes of its beta prior among so many features."""
-        return [1, max(1, size / EXPECTED_FEATURES)] if self.inclusion is None else [self.inclusion]
+        return (
+            [1, max(1, size / problem.EXPECTED_FEATURES)]
+            if self.inclusion is None
+            else [self.inclusion]
+        )
 
     def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
-        if self.id is not None:
-            tables.column(table, self.id)
-        follow_up = data.read_follow_up(self, table)
-        model, ignored = self, list[str]()
-        if self.features is None:
-            names, ignored = features.default_names(table, self.used_columns())
-            model = replace(self, features=names)
-        survived, struck = data.exposure(self, follow_up)
-        if not struck.any():
-            raise InputError(f"No patient has the event{' before the last cut' * bool(self.cuts)}.")
-        chosen = features.read_features(model, table, follow_up.kept)
-        design, matrix = Design.fit(self.adjust_text, table, follow_up.kept)
-        adjustment, aliased = self._adjustment(design, matrix)
-        size = len(chosen.names)
-        given = self.baseline_sd, self.penalty_prior, self.inclusion_prior(size)
-        priors = kernels.Priors._make(np.array(each, float) for each in given)
-        arrays: Any = chosen.standard, adjustment, survived, struck, priors
-
-        variables = {"baseline": Variable(("interval",)), "log_lik": Variable()}
-        if len(design.names) > 1:
-            variables["adjust_coef"] = Variable(("adjust_term",))
-        if size:
-            variables |= {
-                "penalty": Variable(),
-                "model_size": Variable(),
-                **({"inclusion_rate": Variable()} if self.inclusion is None else {}),
-                "coef": Variable(("feature",), gate="included"),
-                "included": Variable(("feature",), indicator=True),
-            }
-        coords = {
-            "interval": range(1, len(struck) + 1),
-            "adjust_term": design.names[1:],
-            "feature": chosen.names,
-        }
-        late = int(follow_up.event.sum() - struck.sum())
-        notes = [
-            f"{len(matrix):,} patients with {struck.sum():,.0f} events in {len(struck)} intervals "
-            f"were analysed, with {size:,} features to select among.",
-            *[f"{late:,} more events came after the last cut, and count as survival to it."]
-            * bool(late),
-        ]
-        kernel = self._sampler(size, variables, settings)
-        return Problem(
-            model=model,
-            job=Job(kernel, kernels.SurvivalData(*arrays), variables, coords),
-            fingerprint=model.fingerprint(table),
-            notes=notes + ignored + chosen.notes,
-            cautions=follow_up.cautions + chosen.cautions + aliased,
-            facts={
-                "design": design.fields(),
-                "adjust_means": matrix.mean(0)[1:].tolist(),
-                "feature_means": chosen.mean.tolist(),
-                "feature_sds": chosen.sd.tolist(),
-            },
-        )
+        return problem.build(self, table, settings)
 
     def simulate(
         self,
@@ -247,32 +180,6 @@ class DiscreteSurvival(Model[SurvivalFit]):
         ones. The effects alternate between `size` and -`size` per sd.
         """
         return simulation.simulate(self, rows, features, effects, size, censoring_rate, seed)
-
-    def _adjustment(
-        self, design: Design, matrix: tables.Values
-    ) -> tuple[kernels.Adjustment, list[str]]:
-        centred = (matrix - matrix.mean(0))[:, 1:]
-        arrays: Any = centred.T, np.zeros(0), np.zeros(0), np.zeros((0, 0))
-        if not centred.size:
-            return kernels.Adjustment(*arrays), []
-        slopes = replace(design, names=design.names[1:], terms=design.terms[1:])
-        found = find_coordinates(slopes, centred, np.ones(len(matrix)), None, self.adjust_priors)
-        arrays = (centred @ found.to_coef).T, found.prior_mean, found.prior_sd, found.to_coef
-        return kernels.Adjustment(*arrays), found.cautions
-
-    def _sampler(self, size: int, variables: dict[str, Variable], settings: Settings) -> Kernel:
-        if settings.sampler != NUMPYRO:
-            expected = size * self.inclusion if self.inclusion else 2 * EXPECTED_FEATURES
-            return kernels.survival_kernel(kernels.room_for(expected, size), self.ordered_baseline)
-        from jaxbayes_kernels.numpyro_samplers import Sites, numpyro_kernel
-
-        return numpyro_kernel(
-            self.numpyro_model,
-            Sites(tuple(variables)),
-            discrete=size > 0,
-            warmup=settings.warmup,
-            start=self.numpyro_start,
-        )
 
 
 def _checked_cuts(cuts: Any) -> tuple[float, ...]:

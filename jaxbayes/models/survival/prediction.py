@@ -1,101 +1,99 @@
 """Hazards and survival for new patients."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from jaxbayes import tables
-from jaxbayes.comparison import EVEN_VARIANCE, FEWEST_SMOOTHED, Loo, smoothed
-from jaxbayes.intervals import describe
+from jaxbayes.intervals import row_figures
+from jaxbayes.loo import Loo, loo_terms
 from jaxbayes.models.survival.data import exposure, read_follow_up
+from jaxbayes.slabs import by_slabs
 from jaxbayes.tables import Values
 
 if TYPE_CHECKING:
     from jaxbayes.models.survival.fit import SurvivalFit
 
 MOST_DRAWS = 2000
-SLAB_VALUES = 2**21
 
 
 def predict(fit: "SurvivalFit", table: pd.DataFrame, prob: float) -> pd.DataFrame:
     """Summarise each row's curve; see `SurvivalFit.predict`."""
-    parts, intervals = [], len(fit.interval_ends)
-    for risk, hazard in hazards(fit, table):
-        columns = {"risk": risk.mean(0).repeat(intervals)}
-        for name, draws in (
-            ("hazard", -np.expm1(-hazard)),
-            ("survival", np.exp(-hazard.cumsum(2))),
-        ):
-            mean, _, low, high = describe(draws.reshape(len(risk), -1), prob).to_numpy().T
-            columns |= {name: mean, f"{name}_low": low, f"{name}_high": high}
-        parts.append(pd.DataFrame(columns))
+    intervals = len(fit.interval_ends)
+
+    def summarise(rows: slice, risk: Values, hazard: Values) -> Values:
+        curves = -np.expm1(-hazard), np.exp(-hazard.cumsum(1))
+        figures = [
+            row_figures(each.reshape(-1, risk.shape[1]), prob)[:, [0, 2, 3]] for each in curves
+        ]
+        return np.column_stack([risk.mean(1).repeat(intervals), *figures])
+
+    names = [f"{name}{end}" for name in ("hazard", "survival") for end in ("", "_low", "_high")]
     rows = table[fit.model.id] if fit.model.id in table else table.index.to_series(name="row")
     index = pd.MultiIndex.from_arrays(
         [rows.repeat(intervals), np.tile(fit.coords["interval"], len(table))],
         names=[rows.name, "interval"],
     )
-    result = pd.concat(parts).set_axis(index)
+    result = pd.DataFrame(over_hazards(summarise, fit, table), index, ["risk", *names])
     result.insert(0, "time", np.tile(fit.interval_ends, len(table)))
     return result
 
 
 def mean_survival(fit: "SurvivalFit", table: pd.DataFrame) -> tuple[Values, Values]:
     """Give each row's mean log relative hazard, and row × interval mean survival."""
-    parts = [
-        (risk.mean(0), np.exp(-hazard.cumsum(2)).mean(0)) for risk, hazard in hazards(fit, table)
-    ]
-    risk, survival = map(np.concatenate, zip(*parts, strict=True))
-    return risk, survival
+
+    def average(rows: slice, risk: Values, hazard: Values) -> Values:
+        return np.column_stack([risk.mean(1), np.exp(-hazard.cumsum(1)).mean(2)])
+
+    both = over_hazards(average, fit, table)
+    return both[:, 0], both[:, 1:]
 
 
 def leave_one_out(fit: "SurvivalFit", table: pd.DataFrame) -> Loo:
     """Estimate how well each patient's follow-up is predicted without them."""
     follow_up = read_follow_up(fit.model, table)
     survived, struck = (each.T for each in exposure(fit.model, follow_up))
-    parts, done = [], 0
-    for _, hazard in hazards(fit, table[follow_up.kept]):
-        rows = slice(done, done := done + hazard.shape[1])
-        both = np.concatenate([hazard, np.exp(np.log(hazard).mean(0, keepdims=True))])
-        event = np.log(-np.expm1(-(both * struck[rows]).sum(2) - 1e-300)) * struck[rows].any(1)
-        terms, at_mean = np.split((event - (both * survived[rows]).sum(2)).T, [-1], 1)
-        elpd, within = (
-            sign * (logsumexp(sign * terms, 1) - np.log(len(hazard))) for sign in (-1, 1)
-        )
-        shape = np.full(len(terms), np.nan)
-        if (uneven := terms.var(1) > EVEN_VARIANCE).any() and len(hazard) >= FEWEST_SMOOTHED:
-            elpd[uneven], shape[uneven] = smoothed(terms[uneven])
-        parts.append([elpd, shape, within, terms.mean(1), at_mean[:, 0]])
-    elpd, shape, within, mean, at_mean = np.concatenate(parts, 1)
+
+    def of(rows: slice, risk: Values, hazard: Values) -> Values:
+        both = np.concatenate([hazard, np.exp(np.log(hazard).mean(2, keepdims=True))], 2)
+        at_event, before = ((each[rows, None] @ both)[:, 0] for each in (struck, survived))
+        event = np.log(-np.expm1(-at_event - 1e-300)) * struck[rows].any(1, keepdims=True)
+        return loo_terms(event - before)
+
     row = np.flatnonzero(follow_up.kept)
-    pointwise = pd.DataFrame({"row": row, "weight": 1.0, "elpd": elpd, "pareto_k": shape})
     return Loo.from_terms(
-        pointwise, within, mean, at_mean, tables.fingerprint([row, survived, struck], None)
+        over_hazards(of, fit, table[follow_up.kept]),
+        row,
+        np.ones(len(row)),
+        tables.fingerprint([row, survived, struck], None),
     )
 
 
-def hazards(
-    fit: "SurvivalFit", table: pd.DataFrame, draws: int = MOST_DRAWS
-) -> Iterator[tuple[Values, Values]]:
-    """Yield draw × row log relative hazards and draw × row × interval cumulative ones, by slabs.
+def over_hazards(
+    work: Callable[[slice, Values, Values], Values],
+    fit: "SurvivalFit",
+    table: pd.DataFrame,
+    draws: int = MOST_DRAWS,
+) -> Values:
+    """Stack what a function gives for each slab of rows.
 
-    A row that lacks a covariate, or a feature that any draw includes, gets NaN.
+    It gets them, their row × draw log relative hazards, and row × interval × draw cumulative ones.
+    A row that lacks a covariate, or a feature that any draw includes, has NaN there.
     """
     chosen, facts = fit.spread_draws(draws), fit.facts
     coef, baseline = fit.sparse_coef[chosen], np.exp(fit.draws("baseline")[chosen], dtype=float)
-    values = tables.matrix(table, fit.coords.get("feature", []))
-    inputs = fit.design.inputs(table)
-    complete = inputs.notna().all(axis=1).to_numpy()
-    covariates = np.full((len(table), len(facts["adjust_means"])), np.nan)
+    used = np.unique(coef.indices)
+    values = tables.matrix(table, fit.coords.get("feature", []))[:, used]
+    means, sds = (np.array(facts[name])[used] for name in ("feature_means", "feature_sds"))
+    coef = coef[:, used]
+    covariates = fit.design.all_rows(table)[:, 1:] - facts["adjust_means"]
     adjust = fit.draws("adjust_coef")[chosen] if covariates.size else np.zeros((len(chosen), 0))
-    if covariates.size and complete.any():
-        covariates[complete] = fit.design.matrix(inputs, complete)[:, 1:] - facts["adjust_means"]
-    means, sds = np.array(facts["feature_means"]), np.array(facts["feature_sds"])
-    height = max(1, SLAB_VALUES // baseline.size)
-    for start in range(0, len(table), height):
-        rows = slice(start, start + height)
-        risk = coef @ ((values[rows] - means) / sds).T + adjust @ covariates[rows].T
-        risk[:, np.isnan(risk).any(0)] = np.nan
-        yield risk, np.exp(np.minimum(risk, 100))[..., None] * baseline[:, None]
+
+    def of(rows: slice) -> Values:
+        own = (coef @ ((values[rows] - means) / sds).T).T + covariates[rows] @ adjust.T
+        own[np.isnan(own).any(1)] = np.nan
+        return work(rows, own, np.exp(np.minimum(own, 100))[:, None] * baseline.T)
+
+    return by_slabs(of, len(table), baseline.size)

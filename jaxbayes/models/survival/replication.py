@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaxbayes.checking import REPLICATES, Replicated, observed_first
 from jaxbayes.models.survival.data import exposure, read_follow_up
-from jaxbayes.models.survival.prediction import hazards, mean_survival
+from jaxbayes.models.survival.prediction import mean_survival, over_hazards
 from jaxbayes.tables import Values
 from jaxbayes.variables import evenly_spaced
 
@@ -34,7 +34,7 @@ def replicate(fit: "SurvivalFit", table: pd.DataFrame, prior: bool, seed: int) -
     if prior:
         hazard = _prior_hazards(fit, table, chosen, rng)
     else:
-        hazard = np.concatenate([each for _, each in hazards(fit, patients, REPLICATES)], 1)
+        hazard = over_hazards(lambda *parts: parts[2], fit, patients, REPLICATES).transpose(2, 0, 1)
     events = np.concatenate(
         [struck[None], rng.exponential(size=hazard.shape) < hazard * (survived + struck)]
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.errors import require_between, require_known
-from jaxbayes.intervals import describe
+from jaxbayes.intervals import describe, excludes, exponentiated
 
 if TYPE_CHECKING:
     from jaxbayes.models.survival.fit import SurvivalFit
@@ -63,8 +63,7 @@ def evidence(fit: "SurvivalFit", prob: float, epsilon: float) -> pd.DataFrame:
 
 def with_ratios(table: pd.DataFrame) -> pd.DataFrame:
     """Add the exponentials of coefficients' means and intervals."""
-    with np.errstate(over="ignore"):
-        ratio, low, high = np.exp(table[["mean", "hdi_low", "hdi_high"]].to_numpy().T)
+    ratio, low, high = exponentiated(table).to_numpy().T
     return table.assign(hazard_ratio=ratio, ratio_low=low, ratio_high=high)
 
 
@@ -78,7 +77,7 @@ def select(fit: "SurvivalFit", rule: str, threshold: float | None) -> pd.DataFra
     if rule == "fdr":
         chosen = _false_share(table) <= threshold
     elif rule == "interval":
-        chosen = (table.hdi_low > 0) | (table.hdi_high < 0)
+        chosen = excludes(table)
     else:
         # A feature that was never in has only an upper bound, which is no evidence for it.
         chosen = (table["inclusion" if rule == "probability" else rule] > threshold) & (

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import multivariate_normal
 
 from jaxbayes.errors import InputError, require_count
 from jaxbayes.models.var.data import Entries, Positions, read_entries
@@ -185,6 +184,8 @@ def _rival_forecasts(history: History, rival: Rival, origins: Positions, steps: 
 
 def aic(fit: "VarFit", longest: int) -> dict[str, float]:
     """Judge the population's modes, about each person's mean, on rows that every order can use."""
+    from scipy.stats import multivariate_normal  # Slow to import, and fitting does without it.
+
     history = History(fit, fit.require_data("AIC"), 0)
     if not (usable := _complete_windows(history, longest)).any():
         return {"entries": 0, "aic": np.nan}

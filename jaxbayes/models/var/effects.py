@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import gaussian_filter1d
 
 from jaxbayes import tables
 from jaxbayes.errors import InputError, listing
-from jaxbayes.intervals import describe
+from jaxbayes.intervals import describe_signed
 from jaxbayes.tables import Values
 
 if TYPE_CHECKING:
@@ -29,11 +28,13 @@ def summarised(draws: Values, prob: float, axes: Mapping[str, Any]) -> pd.DataFr
     order = [name for name in ("subject", "contrast", "from", "to", "lag") if name in axes] or list(
         axes
     )
-    return labels[order].join(describe(flat, prob)).assign(p_positive=(flat > 0).mean(0))
+    return labels[order].join(describe_signed(flat, prob))
 
 
 def modes(draws: Values) -> Values:
     """Find the peak of each entry's kernel density, by Silverman's bandwidth."""
+    from scipy.ndimage import gaussian_filter1d
+
     flat = draws.reshape(len(draws), -1)
     lowest, lower, upper, highest = np.quantile(flat, [0, 0.25, 0.75, 1], axis=0)
     width = np.maximum(highest - lowest, 1e-30) / MODE_BINS

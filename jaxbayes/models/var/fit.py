@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
-from jaxbayes.checking import Replicated
 from jaxbayes.errors import InputError, require_known
 from jaxbayes.fit import Fit
 from jaxbayes.formulas import Design
-from jaxbayes.intervals import describe
+from jaxbayes.intervals import describe, excludes
 from jaxbayes.models.var import assessment, effects, prediction, replication, report
 from jaxbayes.reading import as_frame
-from jaxbayes.report.exhibits import Plot, Table
 from jaxbayes.tables import TableLike, Values
 
 if TYPE_CHECKING:
@@ -28,6 +26,8 @@ class VarFit(Fit):
     """A fitted `HierarchicalVAR`. Effects are on the modelled scale, and intervals 95% HDIs."""
 
     title = "Lagged effects in diaries"
+    exhibits, findings, methods = report.exhibits, report.findings, report.methods
+    replicate = replication.replicate
 
     def effects(self, prob: float = 0.95) -> pd.DataFrame:
         """Give each of the population's lagged effects, and its `spread` (sd) between people."""
@@ -126,20 +126,8 @@ class VarFit(Fit):
     def overview(self, among: Sequence[Fit]) -> dict[str, Any]:
         table = self.effects()
         return assessment.aic(self, max(fit.model.lags for fit in among)) | {
-            "clear_effects": ((table.hdi_low > 0) | (table.hdi_high < 0)).sum()
+            "clear_effects": excludes(table).sum()
         }
-
-    def replicate(self, table: pd.DataFrame, prior: bool, seed: int) -> Replicated:
-        return replication.replicate(self, table, prior, seed)
-
-    def exhibits(self) -> list[Table | Plot]:
-        return report.exhibits(self)
-
-    def findings(self) -> list[str]:
-        return report.findings(self)
-
-    def methods(self) -> str:
-        return report.methods(self)
 
     def subject_draws(self, name: str) -> Values:
         """Pool the thinned draws of `subject_coef`, `subject_mean`, or what was kept with them."""

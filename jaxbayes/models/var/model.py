@@ -1,12 +1,11 @@
 """The hierarchical vector autoregression."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from jaxbayes import tables
 from jaxbayes.errors import (
@@ -17,36 +16,20 @@ from jaxbayes.errors import (
     require_count,
     require_known,
 )
-from jaxbayes.formulas import Design, Predictors, covariate_text
-from jaxbayes.formulas.priors import find_coordinates
-from jaxbayes.model import Model, Problem, Simulation
-from jaxbayes.models.var import assessment, data, packing, simulation
+from jaxbayes.formulas import columns_of, covariate_text
+from jaxbayes.model import Problem, Simulation
+from jaxbayes.models.var import assessment, data, problem, simulation
 from jaxbayes.models.var.fit import VarFit
-from jaxbayes.models.var.scaling import Scaling, check_series, find_scaling
-from jaxbayes.run.job import Job
+from jaxbayes.numpyro_backend import NUTS, Definition, NumPyroBacked
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.starter import PERSON, Columns
-from jaxbayes.variables import Variable
-from jaxbayes_kernels import Kernel
-from jaxbayes_kernels.var import Priors, var_kernel
+from jaxbayes_kernels.var import Priors
 
 MOST_EFFECTS = 2500
-MOST_PERSON_VALUES = 10**8
-# The people's draws are kept to this many values, within a range of draws.
-KEPT_VALUES, KEPT_DRAWS = 2**26, (400, 2000)
-EFFECT = "lag", "to", "from"
-PAIR = "series", "other_series"
-KEPT_DIMS = {
-    "subject_coef": ("subject", *EFFECT),
-    "subject_mean": ("subject", "series"),
-    "kept_noise_cov": PAIR,
-    "kept_initial_cov": PAIR,
-    "kept_covariate_coef": ("series", "term"),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
-class HierarchicalVAR(Model[VarFit]):
+class HierarchicalVAR(NumPyroBacked[VarFit]):
     """Each person's own sparse VAR, about that of the population.
 
     Attributes:
@@ -68,7 +51,7 @@ class HierarchicalVAR(Model[VarFit]):
         location_sd: The prior sd of the population's means and of the covariates' effects.
     """
 
-    samplers: ClassVar = "tuned", "nuts"
+    samplers: ClassVar = "tuned", NUTS
     fit_type: ClassVar = VarFit
 
     series: Sequence[str] | None = None
@@ -126,23 +109,11 @@ class HierarchicalVAR(Model[VarFit]):
             for name in () if isinstance(self.log, bool) else self.log:
                 require_known(name, self.series, "series")
 
-    @property
-    def numpyro_model(self) -> Callable[[Any], None]:
-        """The model as a NumPyro function of `numpyro_data(table)`."""
-        from jaxbayes_kernels.var.numpyro_model import var_model
+    def _definition(self) -> Definition:
+        from jaxbayes_kernels.var.numpyro_model import var_model, var_start
 
-        return var_model(self.lags, self.subject_means)
-
-    @property
-    def numpyro_start(self) -> Callable[[Any, Any], dict[str, Any]]:
-        """A function of a key and the data that gives each site a starting value."""
-        from jaxbayes_kernels.var.numpyro_model import var_start
-
-        return var_start(self.lags, self.subject_means)
-
-    def numpyro_data(self, table: tables.TableLike) -> Any:
-        """Check a table and turn it into the argument of `numpyro_model`."""
-        return self.prepare(self.read(table)).job.data
+        settings = self.lags, self.subject_means
+        return Definition(var_model(*settings), var_start(*settings))
 
     @property
     def covariate_text(self) -> str:
@@ -199,82 +170,7 @@ class HierarchicalVAR(Model[VarFit]):
         )
 
     def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
-        model = self.with_series(table)
-        reading = data.read_entries(model, table)
-        whole, names = reading.entries, list(model.series or ())
-        people, effects = len(whole.subjects), len(names) ** 2 * self.lags
-        if people * effects * self.lags > MOST_PERSON_VALUES:
-            raise InputError(
-                f"People × series² × lags² is over the limit of {MOST_PERSON_VALUES:,}."
-            )
-        cautions = reading.cautions + check_series(model, whole)
-        design, matrix, aliased = self._design(table, whole)
-        centre, scale = matrix.mean(0), matrix.std(0)
-        entries, covariates = packing.split_runs(
-            whole, (packing.covariate_rows(design, table, whole) - centre) / scale
-        )
-        if not (entries.observed & (entries.place >= self.lags)).any():
-            raise InputError(
-                f"No run is longer than lags={self.lags}, so there is nothing to learn lagged "
-                "effects from. Check `time` and `within`."
-            )
-        scaling = find_scaling(model, entries)
-        arrays = packing.pack(
-            entries,
-            scaling.forward(entries),
-            covariates,
-            self.lags,
-            self.subject_means,
-            model.kernel_priors,
-        ).data
-        missing = np.isnan(entries.values)
-        if not missing.any():
-            arrays = arrays._replace(diary=None)
-
-        runs, whole_runs = (entries.place == 0).sum(), (whole.place == 0).sum()
-        notes = [
-            f"{entries.observed.sum():,} entries of {people:,} people in {runs:,} runs were "
-            f"analysed, on the series {', '.join(names)}.",
-            *[
-                f"{missing.mean():.1%} of the values within runs are missing, and were drawn in "
-                "the model."
-            ]
-            * bool(missing.any()),
-            *[f"{runs - whole_runs:,} of the runs start where a covariate is unknown."]
-            * bool(runs > whole_runs),
-        ]
-        coords = {
-            "lag": range(1, self.lags + 1),
-            **dict.fromkeys(("to", "from", *PAIR), names),
-            "term": design.names[1:],
-        }
-        variables = self._variables(
-            bool(len(centre)), int(np.clip(KEPT_VALUES // (people * effects), *KEPT_DRAWS))
-        )
-
-        def per_unit(draws: dict[str, Any]) -> dict[str, Any]:
-            return {
-                name: each / scale if name.endswith("covariate_coef") else each
-                for name, each in draws.items()
-            }
-
-        return Problem(
-            model=model,
-            job=Job(
-                self._sampler(bool(missing.any()), variables, settings), arrays, variables, coords
-            ),
-            fingerprint=model.fingerprint(table),
-            notes=notes + reading.notes,
-            cautions=cautions + aliased,
-            facts={
-                "design": design.fields(),
-                "covariate_means": centre.tolist(),
-                "step": reading.step,
-                "scaling": {"pooled": scaling.pooled.tolist(), "axis": scaling.axis},
-            },
-            to_user_units=per_unit,
-            to_groups=lambda thinned: _groups(entries, scaling, coords, per_unit(thinned)),
-        )
+        return problem.build(self.with_series(table), table, settings)
 
     def backtest(
         self,
@@ -324,78 +220,4 @@ class HierarchicalVAR(Model[VarFit]):
         return simulation.simulate(self, people, length, series, coef, coef_sd, missing, runs, seed)
 
     def _covariate_columns(self) -> list[str]:
-        return list(Predictors.parse(self.covariate_text).columns.values())
-
-    def _design(
-        self, table: pd.DataFrame, entries: data.Entries
-    ) -> tuple[Design, tables.Values, list[str]]:
-        """Learn the covariates' design from the entries, and give its slopes' columns there."""
-        used = np.isin(np.arange(len(table)), entries.source[entries.observed])
-        known = tables.complete_rows(
-            tables.gaps(table, [self.subject, *self._covariate_columns()]), used
-        )
-        design, matrix = Design.fit(self.covariate_text, table, known)
-        return (
-            design,
-            matrix[:, 1:],
-            find_coordinates(design, matrix, np.ones(len(matrix)), None, {}).cautions,
-        )
-
-    def _variables(self, has_covariates: bool, kept_draws: int) -> dict[str, Variable]:
-        covariance, kept = (
-            Variable(PAIR, "covariance"),
-            Variable(headline=False, most_draws=kept_draws),
-        )
-        variables = {"coef": Variable(EFFECT), "coef_sd": Variable(EFFECT), "noise_cov": covariance}
-        variables |= {"subject_coef": kept, "kept_noise_cov": kept}
-        if self.subject_means:
-            variables |= {
-                "mean": Variable(("series",)),
-                "mean_cov": covariance,
-                "initial_cov": covariance,
-            }
-            variables |= {"subject_mean": kept, "kept_initial_cov": kept}
-        if has_covariates:
-            variables |= {
-                "covariate_coef": Variable(("series", "term")),
-                "kept_covariate_coef": kept,
-            }
-        return variables
-
-    def _sampler(
-        self, has_gaps: bool, variables: dict[str, Variable], settings: Settings
-    ) -> Kernel:
-        if settings.sampler != "nuts":
-            return var_kernel(self.lags, self.subject_means, has_gaps)
-        from jaxbayes_kernels.numpyro_samplers import Sites, numpyro_kernel
-
-        sites = Sites(tuple(variables))
-        return numpyro_kernel(
-            self.numpyro_model, sites, warmup=settings.warmup, start=self.numpyro_start
-        )
-
-
-def _groups(
-    entries: data.Entries, scaling: Scaling, coords: Mapping[str, Any], thinned: dict[str, Any]
-) -> dict[str, xr.Dataset]:
-    labels = {dim: list(values) for dim, values in coords.items()} | {"subject": entries.subjects}
-    draws = {
-        name.removeprefix("kept_"): (("chain", "draw", *KEPT_DIMS[name]), each.copy())
-        for name, each in thinned.items()
-    }
-    people = {
-        "entries": ("subject", np.bincount(entries.person, entries.observed).astype(int)),
-        "scaling": (("part", "subject", "series"), scaling.people),
-    }
-    return {
-        "subject_posterior": xr.Dataset(
-            draws, {dim: values for dim, values in labels.items() if values}
-        ),
-        "subjects": xr.Dataset(
-            people,
-            {
-                "part": ["centre", "slope", "scale"],
-                **{dim: labels[dim] for dim in ("subject", "series")},
-            },
-        ),
-    }
+        return columns_of(self.covariate_text)

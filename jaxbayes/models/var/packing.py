@@ -3,17 +3,19 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
-from jaxbayes import tables
 from jaxbayes.formulas import Design
 from jaxbayes.models.var.data import Entries, Positions
 from jaxbayes.tables import Values
+from jaxbayes_kernels.shapes import bucket
 from jaxbayes_kernels.var import Diary, Moments, Priors, VarData
 
 # What a page costs beyond its rows, in rows.
 PAGE_OVERHEAD = 24
+FEWEST_PLACES = 16
 
 
 @dataclass(frozen=True)
@@ -26,16 +28,7 @@ class Packed:
 
 def covariate_rows(design: Design, table: pd.DataFrame, entries: Entries) -> Values:
     """Give row × term without the intercept. A gap takes the value of a run that has just one."""
-    known = ~np.any(
-        [
-            *tables.gaps(table, design.predictors.columns.values()).values(),
-            np.zeros(len(table), bool),
-        ],
-        0,
-    )
-    matrix = np.full((len(table) + 1, len(design.names) - 1), np.nan)
-    if matrix.size and known.any():
-        matrix[:-1][known] = design.matrix(design.inputs(table, known), known)[:, 1:]
+    matrix = np.pad(design.all_rows(table)[:, 1:], [(0, 1), (0, 0)], constant_values=np.nan)
     rows = pd.DataFrame(matrix[entries.source])
     for name, cells in rows.items():
         for groups in (entries.person, entries.run):
@@ -55,9 +48,18 @@ def split_runs(entries: Entries, covariates: Values) -> tuple[Entries, Values]:
 
 
 def pack(
-    entries: Entries, values: Values, covariates: Values, lags: int, means: bool, priors: Priors
+    entries: Entries,
+    values: Values,
+    covariates: Values,
+    lags: int,
+    means: bool,
+    priors: Priors,
+    page_rows: int | None = None,
 ) -> Packed:
-    """Pack rows on the modelled scale. Every person must have some."""
+    """Pack rows on the modelled scale. Every person must have some.
+
+    Pages hold about `page_rows`; by default, the number that is least work.
+    """
     people, person = len(entries.subjects), entries.person
     offset = means * np.nan_to_num(pd.DataFrame(values).groupby(person).mean().to_numpy())
     missing, values = np.isnan(values), np.nan_to_num(values - offset[person])
@@ -72,13 +74,11 @@ def pack(
     lagged = [np.roll(values, lag, 0) for lag in range(lags + 1)]
     moments: Any = products([*lagged, covariates], modelled), products([values], ~modelled)
 
-    lengths = (lags + 1) * np.unique(-(-np.append(sizes, 2 ** np.arange(2, 12)) // (lags + 1)))[
-        :, None
-    ]
+    choices = np.array([page_rows] if page_rows else [*sizes, *2 ** np.arange(2, 12)])
+    lengths = (lags + 1) * np.unique(-(-choices // (lags + 1)))
     distinct, counts = np.unique(sizes, return_counts=True)
-    length = int(
-        lengths[(-(-distinct // lengths) * (lengths + PAGE_OVERHEAD) @ counts).argmin(), 0]
-    )
+    work = -(-distinct // lengths[:, None]) @ counts * (lengths + PAGE_OVERHEAD)
+    length = int(lengths[work.argmin()])
     pages = -(-sizes // length)
     page, place = np.divmod(np.arange(len(person)) - starts[person], length)
     page += (pages.cumsum() - pages)[person]
@@ -91,3 +91,19 @@ def pack(
     arrays = values, missing, covariates, 1.0 * modelled, 1.0 * ~modelled
     diary = Diary._make([*map(paged, arrays), np.repeat(np.arange(people, dtype=np.int32), pages)])
     return Packed(VarData(Moments(*moments), diary, offset, priors), (page, place))
+
+
+def padded(values: Any, axis: int = 0, mode: Any = "constant") -> Any:
+    """Lengthen an axis to a size that other tables share, and so their compiled code."""
+    widths = [(0, 0)] * values.ndim
+    widths[axis] = 0, bucket(values.shape[axis], least=FEWEST_PLACES) - values.shape[axis]
+    return np.pad(values, widths, mode)
+
+
+def with_padding(data: VarData) -> VarData:
+    """Add empty people and pages."""
+    assert data.diary is not None
+    moments, diary, offset = jax.tree.map(padded, (data.moments, data.diary, data.offset))
+    return VarData(
+        moments, diary._replace(owner=padded(data.diary.owner, mode="edge")), offset, data.priors
+    )

@@ -10,6 +10,7 @@ from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 
 from jaxbayes import tables
+from jaxbayes.intervals import excludes
 from jaxbayes.models.var.effects import side_by_side
 from jaxbayes.models.var.prediction import History
 from jaxbayes.report.plotting import MUTED, NEGATIVE, POSITIVE, canvas, heat_map, shorten
@@ -30,7 +31,7 @@ def network(fit: "VarFit", links: pd.DataFrame, directed: bool) -> Figure:
     points: dict[str, Any] = dict(
         zip(fit.series, np.column_stack([np.cos(angles), np.sin(angles)]), strict=True)
     )
-    clear = (links.hdi_low > 0) | (links.hdi_high < 0)
+    clear = excludes(links)
     shown = links.assign(clear=clear)[clear | ("subject" in links) & (links["mean"].abs() >= LARGE)]
     side, loop = float(np.clip(4 + count / 5, 4.5, 9)), min(0.11, 1.3 / count)
     with canvas(fit, side + 1.2, side) as figure:

@@ -1,7 +1,7 @@
 """Forecasts that continue people's runs, under their own draws or under draws made for them."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -26,6 +26,8 @@ DRAWS, PATHS = 500, 4
 MOST_STEPS = 1000
 # A known person's gaps are filled from at most this many rows before them.
 LOOK_BACK = 20
+# By whether people are known: those need only their latest rows.
+PAGE_ROWS = {True: 6, False: 32}
 SLAB_VALUES = 2**24
 FIGURES = "mean", "sd", "median", "low", "high"
 
@@ -104,7 +106,13 @@ class History:
             numbered.take(rows).with_present_people(), self.covariates[rows]
         )
         packed = packing.pack(
-            own, own.values, covariates, lags, model.subject_means, model.kernel_priors
+            own,
+            own.values,
+            covariates,
+            lags,
+            model.subject_means,
+            model.kernel_priors,
+            PAGE_ROWS[known],
         )
         ends = np.searchsorted(own.source, origins)
         offset, given = np.asarray(packed.data.offset), None
@@ -121,12 +129,18 @@ class History:
             latest = [np.roll(own.values - offset[own.person], lag, 0)[ends] for lag in range(lags)]
             coef, mean, sources = *given, np.hstack(latest)
         else:
-            with program.on_host("float32"):
-                cells = np.array(packed.cells)[:, ends]
-                drawn = _sampler(lags, model.subject_means)(
-                    jax.random.key(0), shared, given, packed.data, cells
-                )
-                coef, mean, sources = jax.device_get(drawn)
+            draw = program.host_call(people_given, "float32", lags, model.subject_means)
+            cells, given = jax.tree.map(
+                partial(packing.padded, axis=1), (np.array(packed.cells)[:, ends], given)
+            )
+            coef, mean, sources = draw(
+                program.derive_key(0), shared, given, packing.with_padding(packed.data), cells
+            )
+            coef, mean, sources = (
+                coef[:, : len(people)],
+                mean[:, : len(people)],
+                sources[:, : len(ends)],
+            )
         # Lags that reach back before a short run began are at the person's mean.
         within = (own.place[ends, None] >= np.arange(lags)).repeat(mean.shape[-1], 1)
         return (
@@ -196,8 +210,3 @@ def _populations(fit: "VarFit", known: bool) -> Population:
             ),
         ]
     )
-
-
-@cache
-def _sampler(lags: int, means: bool) -> Any:
-    return program.jit(partial(people_given, lags, means), "cpu")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from jaxbayes.intervals import excludes
 from jaxbayes.report.exhibits import Plot, Table, estimate, worded
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def exhibits(fit: "VarFit") -> list[Table | Plot]:
 def findings(fit: "VarFit") -> list[str]:
     """State the main results."""
     table, unsteady = fit.effects(), (fit.subjects().stationary < MOSTLY).sum()
-    clear = table[(table.hdi_low > 0) | (table.hdi_high < 0)].sort_values("mean", key=abs)[::-1]
+    clear = table[excludes(table)].sort_values("mean", key=abs)[::-1]
     own = clear["from"] == clear.to
     sentences = [
         f"{len(clear)} of the {len(table)} lagged effects have a 95% interval that excludes zero, "

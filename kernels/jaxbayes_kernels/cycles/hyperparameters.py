@@ -60,8 +60,12 @@ def beta_quadrature(a: Array, b: Array) -> tuple[Array, Array]:
     return jnp.clip(nodes, 1e-30, 1), jnp.log(vectors[0] ** 2 + 1e-300)
 
 
-def maximise(lengths: Array, frequencies: Array, counts: int) -> Hyperparameters:
-    """Climb from `START` by L-BFGS, in the priors' means and concentrations. It needs float64."""
+def maximise(counts: int, lengths: Array, frequencies: Array) -> Hyperparameters:
+    """Climb from `START` by L-BFGS, in the priors' means and concentrations. It needs float64.
+
+    Rows of zeros in `frequencies` are padding.
+    """
+    people = frequencies.any(1).sum()
 
     def decode(free: Array) -> Hyperparameters:
         kappa, mean, a, b = jnp.exp(REACH * jnp.tanh(free / REACH))
@@ -70,7 +74,7 @@ def maximise(lengths: Array, frequencies: Array, counts: int) -> Hyperparameters
         )
 
     def loss(free: Array) -> Array:
-        return -log_marginal(decode(free), lengths, frequencies, counts).mean()
+        return -log_marginal(decode(free), lengths, frequencies, counts).sum() / people
 
     solver = optax.lbfgs()
 
@@ -80,7 +84,7 @@ def maximise(lengths: Array, frequencies: Array, counts: int) -> Hyperparameters
         updates, state = solver.update(
             gradient, state, free, value=value, grad=gradient, value_fn=loss
         )
-        gain = (value - optax.tree.get(state, "value")) * len(frequencies)
+        gain = (value - optax.tree.get(state, "value")) * people
         return optax.apply_updates(free, updates), state, gain, steps + 1
 
     def unsettled(carry: tuple[Any, ...]) -> Array:

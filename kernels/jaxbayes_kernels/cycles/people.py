@@ -10,8 +10,8 @@ from jax.scipy.special import erfc
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbayes_kernels.cycles import poisson, skiptrack
+from jaxbayes_kernels.cycles.model import Population, SkipTrackData, SkipTrackState, predicted
 from jaxbayes_kernels.cycles.poisson import PoissonData
-from jaxbayes_kernels.cycles.skiptrack import Population, SkipTrackData, SkipTrackState
 from jaxbayes_kernels.draws import open_uniform, standard_normal
 from jaxbayes_kernels.following import follow
 
@@ -37,8 +37,8 @@ def skiptrack_people(
 
     def sweep(key: PRNGKeyArray, state: SkipTrackState, shared: Population) -> SkipTrackState:
         skip_key, level_key, precision_key = jax.random.split(key, 3)
-        state, _ = skiptrack.update_skips(skip_key, state._replace(population=shared), (), data)
-        centre = skiptrack.predicted(data.mean, shared.mean)
+        state, _ = skiptrack.update_skips(skip_key, state._replace(population=shared), None, data)
+        centre = predicted(data.mean, shared.mean)
         scores = skiptrack.standard_levels(
             state.tally.average - centre,
             data.slabs.size * state.precision,

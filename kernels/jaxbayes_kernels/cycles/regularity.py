@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
-from jaxbayes_kernels.draws import cholesky
+from jaxbayes_kernels.draws import cholesky, overrelax
 
 type Position = Float[Array, " size"]
 type People = Float[Array, " person"]
@@ -16,6 +16,8 @@ type People = Float[Array, " person"]
 SHORTEST_STEP, LONGEST_STEP = 0.6, 1.4
 # From far out in a skewed posterior, only short steps are accepted.
 SHORT_STEP_SHARE = 0.05
+# The counts hold φ back. Overshooting its conditional makes up for that.
+RELAXATION = -0.7
 
 
 class Evidence(NamedTuple):
@@ -28,6 +30,15 @@ class Evidence(NamedTuple):
     prior_sd: Position
 
 
+class Anchor(NamedTuple):
+    """A typical position, the information's factor there with its inverse, and a share of moves."""
+
+    position: Position
+    factor: Float[Array, "size size"]
+    inverse_factor: Float[Array, "size size"]
+    share: Array
+
+
 class _Local(NamedTuple):
     terms: People
     log_prior: Array
@@ -37,11 +48,11 @@ class _Local(NamedTuple):
 
 def move(
     position: Position, evidence: Evidence, normal: Position, uniform: Array, climbing: Array
-) -> Position:
-    """Propose by Fisher scoring. The position ends in log φ, and `uniform` holds two draws.
+) -> tuple[Position, Array]:
+    """Propose by Fisher scoring; give the information too. `uniform` holds two draws.
 
-    While `climbing`, any gain is accepted: among many people, a chain far from the mode would
-    otherwise never be allowed to step towards it.
+    The position ends in log φ. While `climbing`, any gain is accepted: among many people, a chain
+    far from the mode would otherwise never be allowed to step towards it.
     """
     length = jnp.where(
         uniform[0] < SHORT_STEP_SHARE,
@@ -58,7 +69,22 @@ def move(
     hastings = (volume + (normal**2 - back**2) / 2).sum()
     gain = (there.terms - here.terms).sum() + there.log_prior - here.log_prior
     accept = (jnp.log(uniform[1]) < gain + hastings) | (climbing & (gain > 0))
-    return jnp.where(accept, position + step, position)
+    return jnp.where(accept, position + step, position), here.factor @ here.factor.T
+
+
+def reflect(
+    position: Position, evidence: Evidence, normal: Position, uniform: Array, anchor: Anchor
+) -> Position:
+    """Overshoot the normal that one Newton step from the anchor gives, and correct for it."""
+    pull = anchor.inverse_factor @ _gradient(anchor.position, evidence)[1]
+    white = (position - anchor.position) @ anchor.factor - pull
+    moved = overrelax(white, normal, RELAXATION)
+    both = jnp.stack([position, position + (moved - white) @ anchor.inverse_factor])
+    # Fused with their difference, the two rows would not be vectorised.
+    terms = jax.lax.optimization_barrier(log_marginal(*_gamma(both, evidence), *evidence[:2]))
+    logs = jnp.stack([white, moved]) ** 2 - ((both - evidence.prior_mean) / evidence.prior_sd) ** 2
+    gain = (terms[1] - terms[0]).sum() + (logs[1] - logs[0]).sum() / 2
+    return jnp.where(jnp.log(uniform[1]) < gain, both[1], position)
 
 
 def log_marginal(shape: People, rate: Array, half_size: People, half_squares: People) -> People:
@@ -86,13 +112,27 @@ def log_marginal(shape: People, rate: Array, half_size: People, half_squares: Pe
     )
 
 
-def _expand(position: Position, evidence: Evidence) -> _Local:
+def _gamma(position: Array, evidence: Evidence) -> tuple[Array, Array]:
+    """Give each person's shape, and the rate, at one position or several."""
+    log_rate = position[..., -1:]
+    return jnp.exp(position[..., :-1] @ evidence.design + log_rate), jnp.exp(log_rate)
+
+
+def _gradient(position: Position, evidence: Evidence) -> tuple[People, Position]:
+    """Give each person's term, and the gradient of the log posterior."""
     half_size, half_squares, design, prior_mean, prior_sd = evidence
-    shape, rate = jnp.exp(position[:-1] @ design + position[-1]), jnp.exp(position[-1])
+    shape, rate = _gamma(position, evidence)
     terms, by_mean = jax.jvp(
         lambda shape: log_marginal(shape, rate, half_size, half_squares), (shape,), (shape,)
     )
     by_rate = by_mean + (shape * half_squares - half_size * rate) / (rate + half_squares)
+    pull = (prior_mean - position) / prior_sd**2
+    return terms, jnp.append(design @ by_mean, by_rate.sum()) + pull
+
+
+def _expand(position: Position, evidence: Evidence) -> _Local:
+    half_size, _, design, prior_mean, prior_sd = evidence
+    (terms, gradient), shape = _gradient(position, evidence), _gamma(position, evidence)[0]
 
     def trigamma_excess(value: People) -> People:
         return (1 + 1 / (3 * value + 1)) / (2 * value**2)
@@ -106,7 +146,6 @@ def _expand(position: Position, evidence: Evidence) -> _Local:
     root = jnp.concatenate([design * first, second[None]])
     standard = (position - prior_mean) / prior_sd
     information = root @ root.T + jnp.diag((prior_sd**-2).at[-1].add(rest.sum()))
-    gradient = jnp.append(design @ by_mean, by_rate.sum()) - standard / prior_sd
     factor = cholesky(information)
     step = solve_triangular(factor, gradient, lower=True)
     # The quadratic holds for about one unit of log θ or log φ.

@@ -1,27 +1,32 @@
-"""SkipTrack: log lengths are normal about a person's level, plus the log of the cycles spanned."""
+"""SkipTrack's tuned kernel."""
 
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from jaxbayes_kernels.contract import Block, Info, Kernel, Record
-from jaxbayes_kernels.cycles import regularity
-from jaxbayes_kernels.cycles.skips import (
-    LogWeight,
-    count_probabilities,
-    jump_and_count,
-    level_jump,
-    signed,
-    uniforms,
+from jaxbayes_kernels.cycles import atlas, regularity
+from jaxbayes_kernels.cycles import tuning as tuner
+from jaxbayes_kernels.cycles.model import (
+    People,
+    Population,
+    SkipTrackData,
+    SkipTrackState,
+    Tally,
+    adjusted,
+    log_weight,
+    named,
+    precision_prior,
+    predicted,
 )
+from jaxbayes_kernels.cycles.skips import jump_and_count, level_jump, signed, uniforms
 from jaxbayes_kernels.cycles.slabs import Slabs, by_cycle, by_person, each_slab
+from jaxbayes_kernels.cycles.tuning import Tuning
 from jaxbayes_kernels.draws import gamma, normal_from_precision, open_uniform, standard_normal
-
-type People = Float[Array, "slab person"]
 
 RELAXATION = -0.3
 SMALLEST = 1e-30
@@ -30,75 +35,9 @@ LEVEL_SHARE = 0.5
 PRECISION_JUMPS, IRREGULAR = (1.0, 4.5), 2.0
 
 
-class Linear(NamedTuple):
-    """A position with independent normal priors, each person's covariates, and the user's units.
-
-    `unit` is the position that predicts 1 for everyone.
-    """
-
-    design: Float[Array, "slab term person"]
-    prior_mean: Float[Array, " term"]
-    prior_sd: Float[Array, " term"]
-    to_coef: Float[Array, "term term"]
-    unit: Float[Array, " term"]
-
-
-class Priors(NamedTuple):
-    """The half-normal's scale, log φ's mean and sd, the Dirichlet, and its bound on no skip."""
-
-    subject_sd: Array
-    log_phi: Float[Array, " 2"]
-    skip_prob: Float[Array, " count"]
-    least_unskipped: Array
-
-
-class SkipTrackData(NamedTuple):
-    """`within` is each cycle's covariates less its owner's, or None if no covariate varies so.
-
-    `guess` holds a level for each person, and `watched` the people whose skips are recorded.
-    """
-
-    slabs: Slabs
-    log_length: Float[Array, "slab cycle"]
-    within: Float[Array, "slab term cycle"] | None
-    mean: Linear
-    regularity: Linear
-    priors: Priors
-    guess: People
-    watched: Int[Array, " watched"]
-
-
-class Population(NamedTuple):
-    """What all people share. `regularity` ends in log φ."""
-
-    mean: Float[Array, " term"]
-    regularity: Float[Array, " term"]
-    subject_sd: Array
-    skip_prob: Float[Array, " count"]
-
-
-class Tally(NamedTuple):
-    """What the counts imply: log true lengths, with each person's mean, scatter and skips."""
-
-    log_true: Float[Array, "slab cycle"]
-    average: People
-    scatter: People
-    skips: People
-    by_count: Float[Array, "slab count"]
-
-
-class SkipTrackState(NamedTuple):
-    """A person's `level` includes the effects of their average covariates."""
-
-    population: Population
-    level: People
-    precision: People
-    tally: Tally
-
-
 @cache
 def skiptrack_kernel() -> Kernel:
-    """Build the tuned kernel. Its tuning says whether the chains are still climbing."""
+    """Build the kernel."""
     blocks = (
         Block("skips", update_skips),
         Block("levels", update_levels),
@@ -106,12 +45,11 @@ def skiptrack_kernel() -> Kernel:
         Block("variances", update_variances),
     )
 
-    def revise(share: float, tuning: Any, states: Any, data: Any) -> Any:
-        return (skiptrack_kernel(), np.False_, states) if share == 0.5 else None
+    def revise(share: float, tuning: Tuning, states: SkipTrackState, data: SkipTrackData) -> Any:
+        tuned = tuner.revised(share, tuning, states, data)
+        return tuned and (skiptrack_kernel(), tuned, states)
 
-    return Kernel(
-        init, blocks, record, lambda data: np.True_, revise=revise, warmup=100, name="tuned"
-    )
+    return Kernel(init, blocks, record, tuner.untuned, revise=revise, warmup=100, name="tuned")
 
 
 def init(key: PRNGKeyArray, data: SkipTrackData) -> SkipTrackState:
@@ -131,41 +69,27 @@ def init(key: PRNGKeyArray, data: SkipTrackData) -> SkipTrackState:
     )
     zeros = jnp.zeros_like(level)
     tally = Tally(data.log_length, zeros, zeros, zeros, jnp.zeros((len(level), counts), dtype))
-    return SkipTrackState(population, level, zeros + jnp.exp(5.3 + steadiness / 2), tally)
-
-
-def log_weight(residual: Array, precision: Array, log_prob: Array) -> LogWeight:
-    """Weigh the counts of cycles whose log lengths exceed their expected ones by `residual`."""
-    log_count = jnp.log(jnp.arange(1, len(log_prob) + 1, dtype=log_prob.dtype))
-    return lambda count: log_prob[count] - precision / 2 * (residual - log_count[count]) ** 2
-
-
-def adjusted(log_length: Array, within: Array | None, mean: Array) -> Array:
-    """Take out of log lengths the effects of covariates that vary within a person."""
-    return log_length if within is None else log_length - (mean[:, None] * within).sum(-2)
-
-
-def predicted(linear: Linear, position: Array) -> People:
-    """Give each person's linear predictor."""
-    return (position[:, None] * linear.design).sum(-2)
+    information = jnp.eye(len(population.regularity), dtype=dtype)
+    precision = zeros + jnp.exp(5.3 + steadiness / 2)
+    return SkipTrackState(population, level, precision, tally, information)
 
 
 def update_skips(
-    key: PRNGKeyArray, state: SkipTrackState, tuning: Any, data: SkipTrackData
+    key: PRNGKeyArray, state: SkipTrackState, tuning: Tuning | None, data: SkipTrackData
 ) -> tuple[SkipTrackState, Info]:
     """Jump between each person's modes, and draw every count."""
-    shared = state.population
+    shared, (grid, maps) = state.population, (tuning and tuning.atlas) or (None, None)
     log_prob, counts = jnp.log(shared.skip_prob), len(shared.skip_prob)
-    shape, phi = _precision_prior(shared, data)
+    shape, phi = precision_prior(shared, data)
 
     def update(
-        key: Array, slab: Slabs, log_length: Array, within: Any, *people: Array
+        key: Array, slab: Slabs, log_length: Array, within: Any, maps: Any, *people: Array
     ) -> tuple[list[Array], Tally]:
         level, precision, centre, shape = people
         kind, size, side, test, choice = uniforms(key, 4, slab)
         # A long length is either a skip, or the mark of an irregular person: modes that differ
         # in precision.
-        by_level = kind < LEVEL_SHARE
+        by_level = kind > 1 - LEVEL_SHARE * (1 - (0 if grid is None else grid.share))
         usual = jnp.log(shape / (phi * precision)) - IRREGULAR
         step, hastings = signed(
             jnp.where(
@@ -177,6 +101,13 @@ def update_skips(
             side,
         )
         shift, stretch = jnp.where(by_level, step, 0), jnp.where(by_level, 0, step)
+        if grid is not None:
+            point, place = (level, jnp.log(precision)), kind / jnp.maximum(grid.share, SMALLEST)
+            mapped = atlas.propose(grid, maps, point, jnp.minimum(place, 1), (size, side))
+            shift, stretch, hastings = (
+                jnp.where(place < 1, *pair)
+                for pair in zip(mapped, (shift, stretch, hastings), strict=True)
+            )
         proposed = level + shift, precision * jnp.exp(stretch)
         gain = shift * (centre - level - shift / 2) / shared.subject_sd**2
         gain += (shape + slab.size / 2) * stretch - phi * (proposed[1] - precision)
@@ -199,7 +130,7 @@ def update_skips(
 
     keys = jax.random.split(key, len(state.level)) if len(state.level) > 1 else key[None]
     people = state.level, state.precision, predicted(data.mean, shared.mean), shape
-    moved, tally = each_slab(update, keys, data.slabs, data.log_length, data.within, *people)
+    moved, tally = each_slab(update, keys, data.slabs, data.log_length, data.within, maps, *people)
     return state._replace(level=moved[0], precision=moved[1], tally=tally), {}
 
 
@@ -252,12 +183,14 @@ def standard_levels(gap: People, sureness: People, subject_sd: Array, normal: Pe
 
 
 def update_regularity(
-    key: PRNGKeyArray, state: SkipTrackState, tuning: Any, data: SkipTrackData
+    key: PRNGKeyArray, state: SkipTrackState, tuning: Tuning, data: SkipTrackData
 ) -> tuple[SkipTrackState, Info]:
     """Move γ and φ with the precisions integrated out, then draw those."""
     shared, linear = state.population, data.regularity
     move_key, gamma_key = jax.random.split(key)
-    uniform = open_uniform(move_key, (len(shared.regularity) + 2,), state.level.dtype)
+    uniform = open_uniform(
+        move_key, (tuner.MOST_MOVES, len(shared.regularity) + 3), state.level.dtype
+    )
     evidence = regularity.Evidence(
         data.slabs.size.ravel() / 2,
         _half_squares(state, data).ravel(),
@@ -265,10 +198,19 @@ def update_regularity(
         jnp.append(linear.prior_mean, data.priors.log_phi[0]),
         jnp.append(linear.prior_sd, data.priors.log_phi[1]),
     )
-    moved = regularity.move(
-        shared.regularity, evidence, standard_normal(uniform[2:]), uniform[:2], tuning
-    )
-    state = state._replace(population=shared._replace(regularity=moved))
+    normal = standard_normal(uniform[:, 3:])
+
+    def one_move(at: Array, carry: tuple[Array, Array]) -> Any:
+        inputs = carry[0], evidence, normal[at], uniform[at, :2]
+        return jax.lax.cond(
+            uniform[at, 2] < tuning.anchor.share,
+            lambda: (regularity.reflect(*inputs, tuning.anchor), carry[1]),
+            lambda: regularity.move(*inputs, tuning.climbing),
+        )
+
+    start = shared.regularity, state.information
+    moved, information = jax.lax.fori_loop(0, tuning.moves, one_move, start)
+    state = state._replace(population=shared._replace(regularity=moved), information=information)
     return draw_precisions(gamma_key, state, data), {}
 
 
@@ -276,7 +218,7 @@ def draw_precisions(
     key: PRNGKeyArray, state: SkipTrackState, data: SkipTrackData
 ) -> SkipTrackState:
     """Draw each person's precision from its gamma conditional."""
-    shape, rate = _precision_prior(state.population, data)
+    shape, rate = precision_prior(state.population, data)
     shape, rate = shape + data.slabs.size / 2, rate + _half_squares(state, data)
     drawn = gamma(key, shape, shape.shape, shape.dtype)
     return state._replace(precision=jnp.maximum(drawn / rate, SMALLEST))
@@ -315,40 +257,6 @@ def record(state: SkipTrackState, data: SkipTrackData) -> Record:
     return Record(
         named(state.population, state.level, state.precision, state.tally.skips, data), {}
     )
-
-
-def named(
-    shared: Population, level: People, precision: People, skips: People, data: SkipTrackData
-) -> dict[str, Array]:
-    """Name what either sampler records."""
-    return {
-        "mean_coef": data.mean.to_coef @ shared.mean,
-        "regularity_coef": data.regularity.to_coef @ shared.regularity[:-1],
-        "subject_sd": shared.subject_sd,
-        "phi": jnp.exp(shared.regularity[-1]),
-        "skip_prob": shared.skip_prob,
-        "total_skips": skips.sum(),
-        "subject_skips": skips.ravel()[data.watched],
-        "people": jnp.stack([level, precision], 1),
-        "shared": jnp.concatenate(
-            [shared.skip_prob, *([] if data.within is None else [shared.mean])]
-        ),
-    }
-
-
-def conditional_counts(
-    people: Array, shared: Array, slab: Slabs, log_length: Array, within: Array | None
-) -> Array:
-    """Give count × cycle probabilities in one slab, from one draw of `people` and `shared`."""
-    level, precision = (by_cycle(each, slab) for each in people)
-    skip_prob, mean = jnp.split(shared, [len(shared) - (0 if within is None else len(within))])
-    residual = adjusted(log_length, within, mean) - level
-    return count_probabilities(log_weight(residual, precision, jnp.log(skip_prob)), len(skip_prob))
-
-
-def _precision_prior(shared: Population, data: SkipTrackData) -> tuple[People, Array]:
-    log_phi = shared.regularity[-1]
-    return jnp.exp(predicted(data.regularity, shared.regularity[:-1]) + log_phi), jnp.exp(log_phi)
 
 
 def _scatter(slab: Slabs, log_true: Array, within: Any, average: Array, mean: Array) -> Array:

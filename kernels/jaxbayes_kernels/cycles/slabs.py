@@ -36,23 +36,31 @@ class Packing(NamedTuple):
         return _placed(values, self.person_at, self.slabs.size.shape, padding)
 
 
-def pack(person: NDArray[np.intp], people: int, slab_cycles: int | None = None) -> Packing:
-    """Deal people, numbered from 0, into slabs of about so many cycles; by default into one."""
+def pack(
+    person: NDArray[np.intp],
+    people: int,
+    slab_cycles: int | None = None,
+    padded: Callable[[int], int] = int,
+) -> Packing:
+    """Deal people, numbered from 0, into slabs of about so many cycles; by default into one.
+
+    `padded` rounds up a slab's numbers of people and of cycles.
+    """
     sizes = np.bincount(person, minlength=people)
     # Even a slab that gets the longest record is then mostly full of others.
     count = max(1, len(person) // max(slab_cycles or len(person), 4 * int(sizes.max()), 1))
     rank = np.argsort(np.argsort(-sizes, kind="stable")) if count > 1 else np.arange(len(sizes))
     slot, turn = np.divmod(rank, count)
     slab = np.where(slot % 2, count - 1 - turn, turn)
-    people = int(slot.max()) + 1
+    people = padded(int(slot.max()) + 1)
     person_at = slab * people + slot
     loads = np.bincount(slab[person], minlength=count)
-    order = np.argsort(person_at[person], kind="stable")
+    order, cycles = np.argsort(person_at[person], kind="stable"), padded(max(int(loads.max()), 1))
     cycle_at = np.empty(len(person), np.int32)
-    shifts = np.arange(count) * loads.max() - (loads.cumsum() - loads)
+    shifts = np.arange(count) * cycles - (loads.cumsum() - loads)
     cycle_at[order] = np.arange(len(person)) + shifts.repeat(loads)
     slabs = Slabs(
-        _placed(slot[person].astype(np.int32), cycle_at, (count, max(int(loads.max()), 1)), people),
+        _placed(slot[person].astype(np.int32), cycle_at, (count, cycles), people),
         _placed(sizes.astype(float), person_at, (count, people), 0),
     )
     return Packing(slabs, cycle_at, person_at.astype(np.int32))

@@ -5,11 +5,12 @@ covariance, and equally over a cluster × cluster one. Conditioning on the large
 effects to their own span, so every move here mixes over the smaller.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbayes_kernels import draws
@@ -20,6 +21,7 @@ type Scalar = Float[Array, ""]
 # Odd, so that the rounds' reflections do not cancel.
 ROUNDS = 5
 RELAXATION = -0.97
+MOST_SHEARS, SHEAR_RELAXATION = 40, -0.5
 
 
 class Clusters(NamedTuple):
@@ -77,7 +79,7 @@ def update(
     The latent values stay as they are, but for a common shift of each item, and for unasked items,
     whose values follow their effect.
     """
-    bartlett_key, normal_key, common_key = jax.random.split(key, 3)
+    bartlett_key, normal_key, common_key, shear_key = jax.random.split(key, 4)
     few = _has_few_clusters(effects)
     vectors, residuals = _short_vectors(effects), _short_vectors(residual_means)
     unasked = _short_vectors(clusters.unasked)
@@ -103,9 +105,13 @@ def update(
         change = turn @ change if few else change
         return (vectors + change, residuals - change), None
 
-    bartletts = _bartletts(bartlett_key, clusters, vectors.shape[1], ROUNDS)
+    bartletts = _bartletts(bartlett_key, clusters, vectors.shape[1], ROUNDS + 1)
     normals = jax.random.normal(normal_key, (ROUNDS, 2, *vectors.shape), effects.dtype)
-    (vectors, residuals), _ = lax.scan(one_round, (vectors, residuals), (bartletts, normals))
+    (vectors, residuals), _ = lax.scan(one_round, (vectors, residuals), (bartletts[1:], normals))
+    if not few:
+        root = _covariance_root(vectors, clusters.kappa, bartletts[0])
+        change = _shear(shear_key, vectors, residuals, root, precision, clusters)
+        vectors, residuals = vectors + change, residuals - change
     effects, residual_means = (vectors.T, residuals.T) if few else (vectors, residuals)
     return _redraw_common_shift(common_key, effects, clusters), residual_means
 
@@ -137,6 +143,49 @@ def _shrink(effects: Array, residuals: Array, precision: Array, normal: Array) -
     deviation = effects - share * (effects + residuals)
     fresh = normal * lax.rsqrt(1 + precision)
     return draws.overrelax(deviation, fresh, RELAXATION * share) - deviation
+
+
+def _shear(
+    key: PRNGKeyArray,
+    effects: Effects,
+    residuals: Effects,
+    root: Array,
+    precision: Array,
+    clusters: Clusters,
+) -> Effects:
+    """Redraw the covariance's triangular root row by row, and return the change in the effects.
+
+    Their scores stay fixed. Among many small clusters the covariance is nearly singular, and the
+    effects would otherwise hold its axes still.
+    """
+    (order_key, normal_key), items = jax.random.split(key), len(root)
+    order = draws.open_uniform(order_key, (items,), root.dtype).argsort()
+    triangle = jnp.linalg.qr(root[:, order], mode="r")
+    whiten = solve_triangular(triangle, jnp.eye(items, dtype=root.dtype))
+    scores = effects[:, order] @ whiten
+    # A row gains multiples of the later ones, which are still as they were.
+    rows = triangle[:, order.argsort()]
+    weighted, seen = scores.T * clusters.sizes, rows @ precision
+    gram, information = weighted @ scores, seen @ rows.T
+
+    def redraw(carry: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[Any, Array]:
+        (whiten, pulls), (row, normal) = carry, inputs
+        later, own = (jnp.arange(items) > row).astype(root.dtype), whiten[:, row]
+        certainty = gram[row, row] * information * jnp.outer(later, later)
+        certainty += clusters.kappa * (own @ own) * jnp.eye(items)
+        pull = later * (pulls[row] + clusters.kappa * own @ whiten)
+        step = later * draws.normal_from_precision(
+            certainty, pull, normal, 0 * pull, SHEAR_RELAXATION
+        )
+        return (
+            whiten - jnp.outer(own, step),
+            pulls - jnp.outer(gram[row], information @ step),
+        ), step
+
+    count = min(items - 1, MOST_SHEARS)
+    inputs = jnp.arange(count), jax.random.normal(normal_key, (count, items), root.dtype)
+    steps = lax.scan(redraw, (whiten, weighted @ residuals @ seen.T), inputs)[1]
+    return scores[:, :count] @ (steps @ rows)
 
 
 def _redraw_unasked(vectors: Array, precision: Array, unasked: Array, normal: Array) -> Array:

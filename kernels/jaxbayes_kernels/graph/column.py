@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxbayes_kernels import draws
+from jaxbayes_kernels.scans import fixed_point
 
 type Matrix = Float[Array, "item item"]
 type Vector = Float[Array, " item"]
@@ -15,6 +16,8 @@ type Scalar = Float[Array, ""]
 
 # Jumps reach this many standard errors from zero; larger entries mix well without them.
 JUMP_REACH = 3.0
+# Up to this length, running sums are quicker as a product with a triangle of ones.
+MOST_SUMMED_BY_PRODUCT = 128
 
 
 class Shrinkage(NamedTuple):
@@ -109,8 +112,7 @@ def put(item: Array, precision: Matrix, column: Column) -> tuple[Matrix, Matrix]
 def jump(column: Column, noise: Noise, prior: Shrinkage) -> Column:
     """Let each small entry jump between near zero and clearly not, with its rate integrated out.
 
-    This is a Metropolis scan over the entries in order. Each decision depends only on those before
-    it, so iterating all at once reaches the scan's exact result, usually in three or four rounds.
+    This is a Metropolis scan over the entries in order. It usually settles in three or four rounds.
     """
     entries, rest_inverse = column.entries, column.rest_inverse
     curvature = jnp.where(column.others, jnp.diagonal(rest_inverse), 1)
@@ -133,14 +135,14 @@ def jump(column: Column, noise: Noise, prior: Shrinkage) -> Column:
     earlier = jnp.tri(len(entries), k=-1, dtype=entries.dtype)
     earlier_inverse = earlier * rest_inverse
 
-    def decide(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        accepted, _ = carry
+    def decide(accepted: Array) -> Array:
         loss = step * (2 * (link + earlier_inverse @ (accepted * step)) + curvature * step)
-        remaining = schur - earlier @ (accepted * loss)
-        return movable & (loss < share * remaining), accepted
+        lost = accepted * loss
+        short = len(entries) <= MOST_SUMMED_BY_PRODUCT
+        remaining = schur - (earlier @ lost if short else jnp.pad(lost[:-1], (1, 0)).cumsum())
+        return movable & (loss < share * remaining)
 
-    start = jnp.zeros_like(movable), jnp.ones_like(movable)
-    accepted, _ = lax.while_loop(lambda carry: (carry[0] != carry[1]).any(), decide, start)
+    accepted = fixed_point(decide, jnp.zeros_like(movable))
     return column._replace(entries=entries + accepted * step)
 
 

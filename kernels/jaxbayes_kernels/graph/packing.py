@@ -12,6 +12,7 @@ from jaxbayes_kernels.graph.copula import CopulaData
 from jaxbayes_kernels.graph.gaussian import Gaps, GaussianData
 from jaxbayes_kernels.graph.latent import Answers
 from jaxbayes_kernels.graph.warp import KNOTS
+from jaxbayes_kernels.shapes import bucket
 
 # Where an item has more levels than knots, the knots span this many sd on each side.
 KNOT_RANGE = 2.3
@@ -54,7 +55,7 @@ def gaussian_data(values: NDArray[np.floating], *, s: float, t: float) -> Gaussi
     gaps = None
     if count := int(has_gap.sum()):
         # Padding lets tables of one shape share compiled code, whatever their number of gaps.
-        size = min(len(values), max(SMALLEST_GAP_BUCKET, 1 << (count - 1).bit_length()))
+        size = min(len(values), bucket(count, least=SMALLEST_GAP_BUCKET))
         padded = np.pad(values[has_gap].T, ((0, 0), (0, size - count)))
         fields: Any = np.nan_to_num(padded), np.isnan(padded), np.arange(size) < count
         gaps = Gaps(*fields)

@@ -16,6 +16,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbayes_kernels import draws
 from jaxbayes_kernels.contract import Block, Info, Kernel, Record
+from jaxbayes_kernels.scans import fixed_point
 from jaxbayes_kernels.smooth.target import Frame, Framed, Target, log_densities
 
 PAIRS = 64
@@ -23,11 +24,10 @@ START_SPREAD = 2.0
 
 
 class IndependenceState(NamedTuple):
-    """The last batch of draws, and the pair held at its end with the log weight of each side."""
+    """The last batch of draws, and the whitened point whose pair is held at its end."""
 
     positions: Float[Array, "batch size"]
-    pair: Float[Array, "2 size"]
-    log_weights: Float[Array, " 2"]
+    white: Float[Array, " size"]
 
 
 def propose(key: PRNGKeyArray, count: int, frame: Frame) -> tuple[Array, Array]:
@@ -60,17 +60,16 @@ def independence_kernel(target: Target, on_cpu: bool) -> Kernel:
 
     def init(key: PRNGKeyArray, framed: Framed) -> IndependenceState:
         centre = framed.frame.centre
-        white = START_SPREAD * jax.random.normal(key, (1, len(centre)), centre.dtype)
-        pairs, log_weights = weigh(target, white, framed, on_cpu)
-        return IndependenceState(jnp.tile(pairs[0], (PAIRS, 1)), pairs[0], log_weights[0])
+        white = START_SPREAD * jax.random.normal(key, centre.shape, centre.dtype)
+        return IndependenceState(jnp.tile(centre, (2 * PAIRS, 1)), white)
 
     def update(
         key: PRNGKeyArray, state: IndependenceState, tuning: Any, framed: Framed
     ) -> tuple[IndependenceState, Info]:
         white, (accept, side, cross) = propose(key, PAIRS, framed.frame)
+        # Weighing the held pair again costs less than compiling its weights into the start.
+        white = jnp.concatenate([state.white[None], white])
         pairs, log_weights = weigh(target, white, framed, on_cpu)
-        pairs = jnp.concatenate([state.pair[None], pairs])
-        log_weights = jnp.concatenate([state.log_weights[None], log_weights])
         held = _held(jnp.logaddexp(*log_weights.T), accept)
         pairs, log_weights = pairs[held], log_weights[held]
         # A Gibbs draw of the side, then a Metropolis step to the other one.
@@ -80,7 +79,7 @@ def independence_kernel(target: Target, on_cpu: bool) -> Kernel:
         sides = jnp.stack([first, second], 1)[..., None]
         positions = jnp.where(sides, pairs[:, 1:], pairs[:, :1]).reshape(state.positions.shape)
         acceptance = (held == jnp.arange(1, PAIRS + 1)).mean(dtype=white.dtype)
-        return IndependenceState(positions, pairs[-1], log_weights[-1]), {"acceptance": acceptance}
+        return IndependenceState(positions, white[held[-1]]), {"acceptance": acceptance}
 
     def record(state: IndependenceState, framed: Framed) -> Record:
         kept, averages = jax.vmap(target.record, (0, None))(state.positions, framed.data.shared)
@@ -93,17 +92,13 @@ def independence_kernel(target: Target, on_cpu: bool) -> Kernel:
 def _held(log_weights: Array, uniform: Array) -> Array:
     """Say which pair the chain holds after each proposal. Pair 0 is where it starts.
 
-    Each decision depends only on earlier ones, so iterating them all at once reaches the result
-    of taking them in turn, after about as many rounds as the longest run of rejections.
+    That takes about as many rounds as the longest run of rejections.
     """
     numbers = jnp.arange(1, len(log_weights))
     bar = log_weights[1:] - jnp.log(uniform)
 
-    def decide(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        held, _ = carry
+    def decide(held: Array) -> Array:
         accepted = log_weights[jnp.pad(held[:-1], (1, 0))] < bar
-        return lax.cummax(jnp.where(accepted, numbers, 0)), held
+        return lax.cummax(jnp.where(accepted, numbers, 0))
 
-    return lax.while_loop(
-        lambda carry: (carry[0] != carry[1]).any(), decide, (numbers, 0 * numbers)
-    )[0]
+    return fixed_point(decide, numbers)

@@ -1,6 +1,7 @@
 """Moves that change which features are in. The excluded coefficients are integrated out."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ from jax.scipy.special import logsumexp
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxbayes_kernels.draws import gamma, open_uniform, standard_normal
+from jaxbayes_kernels.scans import in_turn
 from jaxbayes_kernels.survival.model import (
     Features,
     People,
@@ -54,7 +56,7 @@ def flip(
     first, second = open_uniform(noise_key, (2, *chance.shape), chance.dtype)
     information, odds = tuning.information.sum(), state.rate / (1 - state.rate)
 
-    def visit(turn: Array, carry: Any) -> Any:
+    def judge(turn: Array, carry: Any) -> tuple[Array, Any]:
         coef, score, value, slope = carry
         feature = visits[turn]
         partner = tuning.partner[feature]
@@ -77,18 +79,16 @@ def flip(
         favour += squared / 2 - state.penalty * jnp.abs(new - old)
         gain = (moved_value - value).sum() - state.penalty * (jnp.abs(yielded) - jnp.abs(beside))
         accept = jnp.log(second[turn]) < gain + jnp.where(adding, favour, -favour)
-        pairs = (
-            (yielded, beside),
-            (new, old),
-            (moved, score),
-            (moved_value, value),
-            (moved_slope, slope),
-        )
-        beside, new, *kept = (jnp.where(accept, after, before) for after, before in pairs)
+        after = yielded, new, moved, moved_value, moved_slope
+        return accept, (feature, partner, (beside, old), after)
+
+    def apply(carry: Any, accept: Array, offer: Any) -> Any:
+        (coef, *rest), (feature, partner, before, after) = carry, offer
+        beside, new, *kept = map(partial(jnp.where, accept), after, (*before, *rest))
         return coef.at[partner].set(beside).at[feature].set(new), *kept
 
     start = state.coef, state.score, *_value_and_slope(terms, state.score)
-    coef, score, *_ = lax.fori_loop(0, count, visit, start)
+    coef, score, *_ = in_turn(judge, apply, count, start)
     return state._replace(coef=coef, score=score)
 
 

@@ -10,8 +10,15 @@ from jaxtyping import Array, PRNGKeyArray
 from numpyro import distributions as dist
 
 from jaxbayes_kernels.cycles import poisson, skiptrack
+from jaxbayes_kernels.cycles.model import (
+    Population,
+    SkipTrackData,
+    adjusted,
+    log_weight,
+    named,
+    predicted,
+)
 from jaxbayes_kernels.cycles.poisson import PoissonData, PoissonState
-from jaxbayes_kernels.cycles.skiptrack import Population, SkipTrackData, adjusted, predicted
 from jaxbayes_kernels.numpyro_samplers import sample
 
 
@@ -41,19 +48,19 @@ def skiptrack_model(data: SkipTrackData) -> None:
         skips = sample("skips", dist.Categorical(logits=jnp.log(skip_prob)).expand(owner.shape))
 
     residual = adjusted(data.log_length, data.within, mean)[0] - level[0, owner]
-    weigh = skiptrack.log_weight(residual, precision[0, owner], jnp.zeros_like(skip_prob))
+    weigh = log_weight(residual, precision[0, owner], jnp.zeros_like(skip_prob))
     numpyro.factor("lengths", weigh(skips).sum() + (data.slabs.size * jnp.log(precision)).sum() / 2)
 
     shared = Population(mean, jnp.append(steadiness, log_phi), subject_sd, skip_prob)
     totals = jnp.zeros_like(level).at[0, owner].add(skips)
-    for name, value in skiptrack.named(shared, level, precision, totals, data).items():
+    for name, value in named(shared, level, precision, totals, data).items():
         if name != "subject_sd":
             numpyro.deterministic(name, value)
 
 
 def skiptrack_start(key: PRNGKeyArray, data: SkipTrackData) -> dict[str, Array]:
     """Start as the tuned kernel does."""
-    shared, level, precision, _ = skiptrack.init(key, data)
+    shared, level, precision, *_ = skiptrack.init(key, data)
     values = {
         "mean": shared.mean,
         "regularity": shared.regularity[:-1],

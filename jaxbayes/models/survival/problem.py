@@ -1,0 +1,99 @@
+"""From a table to the job of sampling it."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbayes import tables
+from jaxbayes.errors import (
+    InputError,
+)
+from jaxbayes.formulas import Design
+from jaxbayes.formulas.priors import find_coordinates
+from jaxbayes.model import Problem
+from jaxbayes.models.survival import data, features
+from jaxbayes.run.job import Job
+from jaxbayes.run.settings import Settings
+from jaxbayes.variables import Variable
+from jaxbayes_kernels import survival as kernels
+
+if TYPE_CHECKING:
+    from jaxbayes.models.survival.model import DiscreteSurvival
+
+EXPECTED_FEATURES = 10
+
+
+def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) -> Problem:
+    """Check the follow-up, and screen and standardise the features."""
+    if model.id is not None:
+        tables.column(table, model.id)
+    follow_up = data.read_follow_up(model, table)
+    ignored: list[str] = []
+    if model.features is None:
+        names, ignored = features.default_names(table, model.used_columns())
+        model = replace(model, features=names)
+    survived, struck = data.exposure(model, follow_up)
+    if not struck.any():
+        raise InputError(f"No patient has the event{' before the last cut' * bool(model.cuts)}.")
+    chosen = features.read_features(model, table, follow_up.kept)
+    design, matrix = Design.fit(model.adjust_text, table, follow_up.kept)
+    adjustment, aliased = _adjustment(model, design, matrix)
+    size = len(chosen.names)
+    given = model.baseline_sd, model.penalty_prior, model.inclusion_prior(size)
+    priors = kernels.Priors._make(np.array(each, float) for each in given)
+    arrays: Any = chosen.standard, adjustment, survived, struck, priors
+
+    variables = {"baseline": Variable(("interval",)), "log_lik": Variable()}
+    if len(design.names) > 1:
+        variables["adjust_coef"] = Variable(("adjust_term",))
+    if size:
+        variables |= {
+            "penalty": Variable(),
+            "model_size": Variable(),
+            **({"inclusion_rate": Variable()} if model.inclusion is None else {}),
+            "coef": Variable(("feature",), gate="included"),
+            "included": Variable(("feature",), indicator=True),
+        }
+    coords = {
+        "interval": range(1, len(struck) + 1),
+        "adjust_term": design.names[1:],
+        "feature": chosen.names,
+    }
+    late = int(follow_up.event.sum() - struck.sum())
+    notes = [
+        f"{len(matrix):,} patients with {struck.sum():,.0f} events in {len(struck)} intervals "
+        f"were analysed, with {size:,} features to select among.",
+        *[f"{late:,} more events came after the last cut, and count as survival to it."]
+        * bool(late),
+    ]
+    expected = size * model.inclusion if model.inclusion else 2 * EXPECTED_FEATURES
+    tuned = kernels.survival_kernel(kernels.room_for(expected, size), model.ordered_baseline)
+    kernel = model.sampler(tuned, variables, settings, discrete=size > 0)
+    return Problem(
+        model=model,
+        job=Job(kernel, kernels.SurvivalData(*arrays), variables, coords),
+        fingerprint=model.fingerprint(table),
+        notes=notes + ignored + chosen.notes,
+        cautions=follow_up.cautions + chosen.cautions + aliased,
+        facts={
+            "design": design.fields(),
+            "adjust_means": matrix.mean(0)[1:].tolist(),
+            "feature_means": chosen.mean.tolist(),
+            "feature_sds": chosen.sd.tolist(),
+        },
+    )
+
+
+def _adjustment(
+    model: "DiscreteSurvival", design: Design, matrix: tables.Values
+) -> tuple[kernels.Adjustment, list[str]]:
+    centred = (matrix - matrix.mean(0))[:, 1:]
+    arrays: Any = centred.T, np.zeros(0), np.zeros(0), np.zeros((0, 0))
+    if not centred.size:
+        return kernels.Adjustment(*arrays), []
+    slopes = replace(design, names=design.names[1:], terms=design.terms[1:])
+    found = find_coordinates(slopes, centred, np.ones(len(matrix)), None, model.adjust_priors)
+    arrays = (centred @ found.to_coef).T, found.prior_mean, found.prior_sd, found.to_coef
+    return kernels.Adjustment(*arrays), found.cautions

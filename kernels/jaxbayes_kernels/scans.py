@@ -1,0 +1,67 @@
+"""Scans of accept-or-reject decisions, taken in fewer sequential steps to the same result.
+
+A loop whose end depends on the data makes an accelerator wait for the host in every round.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+# On an accelerator: the rounds between two tests for the end, and the offers judged at once.
+ROUNDS_A_TEST, WINDOW = 4, 32
+
+
+def fixed_point(decide: Callable[[Array], Array], start: Array) -> Array:
+    """Take all decisions at once, again and again, until none changes.
+
+    If each depends only on those before it, that is the result of taking them in turn.
+    """
+
+    def settle(rounds: int, start: Array) -> Array:
+        def repeat(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            new = carry[0]
+            for _ in range(rounds):
+                old, new = new, decide(new)
+            return new, (new != old).any()
+
+        return lax.while_loop(lambda carry: carry[1], repeat, (start, jnp.array(True)))[0]
+
+    return jnp.asarray(
+        lax.platform_dependent(
+            start, cpu=partial(settle, 1), default=partial(settle, ROUNDS_A_TEST)
+        )
+    )
+
+
+def in_turn(
+    judge: Callable[[Array, Any], tuple[Array, Any]],
+    apply: Callable[[Any, Array, Any], Any],
+    count: Array,
+    state: Any,
+) -> Any:
+    """Judge offers 0 to `count` - 1 in order, each against the state that the last ones left.
+
+    `judge(turn, state)` gives `(accept, offer)`, and `apply(state, accept, offer)` the next state.
+    An accelerator judges many offers at once, and skips to the first that is accepted.
+    """
+
+    def one_by_one(state: Any) -> Any:
+        return lax.fori_loop(0, count, lambda turn, state: apply(state, *judge(turn, state)), state)
+
+    def skip_ahead(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        first, state = carry
+        turns = first + jnp.arange(WINDOW, dtype=count.dtype)
+        accept, offers = jax.vmap(judge, (0, None))(jnp.minimum(turns, count - 1), state)
+        accept &= turns < count
+        at = accept.at[-1].set(True).argmax()
+        return turns[at] + 1, apply(state, accept[at], jax.tree.map(lambda leaf: leaf[at], offers))
+
+    def by_windows(state: Any) -> Any:
+        return lax.while_loop(lambda carry: carry[0] < count, skip_ahead, (0 * count, state))[1]
+
+    return lax.platform_dependent(state, cpu=one_by_one, default=by_windows)

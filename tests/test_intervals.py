@@ -1,0 +1,45 @@
+import numpy as np
+from arviz_stats.base import array_stats
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logsumexp
+
+from jaxbayes import slabs
+from jaxbayes.intervals import describe
+from jaxbayes.loo import loo_terms
+
+
+@given(
+    st.integers(2, 400),
+    st.floats(0.05, 0.99),
+    st.sampled_from(["f4", "f8", "i1"]),
+    st.integers(0, 99),
+)
+def test_intervals_are_arvizs(draws, prob, dtype, seed):
+    values = np.random.default_rng(seed).gamma(2, 3, (draws, 3)).astype(dtype)
+    exact, before = values.T.astype(float), values.copy()
+    expected = np.column_stack([exact.mean(1), exact.std(1, ddof=1), array_stats.hdi(exact, prob)])
+    np.testing.assert_allclose(describe(values, prob), expected, rtol=1e-12)
+    np.testing.assert_array_equal(values, before)
+
+
+def test_slabs_keep_their_order_and_a_gap_spoils_only_its_own_entry(monkeypatch):
+    monkeypatch.setattr(slabs, "SLAB_VALUES", 30)
+    draws = np.arange(100.0) + np.zeros((10, 1))
+    draws[3, 40] = np.nan
+    table = describe(draws, 0.9, np.arange(100)[::-1])
+    assert table.loc[59].isna().all()
+    assert table.hdi_low.dropna().tolist() == [*range(99, 40, -1), *range(39, -1, -1)]
+
+
+@given(st.floats(1e-4, 0.09), st.floats(-30, 0), st.integers(0, 99))
+def test_loo_terms_keep_their_digits_in_float32(sd, centre, seed):
+    logs = np.random.default_rng(seed).normal(centre, sd, (4, 1001)).astype("f4")
+    draws = logs[:, :-1].astype(float)
+    elpd, _, within, mean, _ = loo_terms(logs).T
+    expected = (
+        np.log(1000) - logsumexp(-draws, 1),
+        logsumexp(draws, 1) - np.log(1000),
+        draws.mean(1),
+    )
+    np.testing.assert_allclose([elpd, within, mean], expected, rtol=0, atol=2e-7)
