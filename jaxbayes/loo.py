@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 UNRELIABLE_K = 0.7
 # Below this variance of a row's log-likelihood its importance weights are within 1% of full
@@ -84,9 +84,39 @@ def error_of_sum(terms: NDArray[Any], weights: NDArray[Any]) -> float:
 
 
 def _smoothed(terms: NDArray[Any]) -> tuple[Any, Any]:
-    if terms.shape[1] < FEWEST_SMOOTHED:
-        return np.log(terms.shape[1]) - logsumexp(-terms, 1), np.nan
-    from arviz_stats.base import array_stats  # Slow to import, and large tables do without it.
+    """Give each row's elpd and Pareto k, by the method of Vehtari et al. (2024).
 
-    log_weights, shape = array_stats.psislw(terms, r_eff=1, axis=-1)
-    return logsumexp(log_weights + terms, 1), shape
+    This is tested against ArviZ, whose import and loop over rows take longer than most fits.
+    """
+    draws = terms.shape[1]
+    terms = -np.sort(-terms, 1)
+    log_weights, shape = terms[:, -1:] - terms, np.full(len(terms), np.nan)
+    if draws >= FEWEST_SMOOTHED:
+        size = int(min(draws / 5, 3 * draws**0.5))
+        threshold = np.exp(log_weights[:, -size - 1, None])
+        shape, scale = _pareto_fit(np.exp(log_weights[:, -size:]) - threshold)
+        beyond = np.log1p(-(np.arange(size) + 0.5) / size)
+        expected = threshold + scale[:, None] * np.expm1(-shape[:, None] * beyond) / shape[:, None]
+        fitted = np.isfinite(expected).all(1)
+        log_weights[fitted, -size:] = np.log(np.minimum(expected[fitted], 1))
+    return logsumexp(log_weights + terms, 1) - logsumexp(log_weights, 1), shape
+
+
+def _pareto_fit(excess: NDArray[Any]) -> tuple[Any, Any]:
+    """Fit a generalised Pareto's shape and scale to each sorted row (Zhang and Stephens, 2009)."""
+    size = excess.shape[1]
+    points, quartile = 30 + int(size**0.5), excess[:, int(size / 4 + 0.5) - 1, None]
+    grid = 1 / excess[:, -1:] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
+
+    def shape_at(theta: Any) -> Any:
+        return np.log1p(-theta[..., None] * excess).mean(-1)
+
+    shapes = shape_at(grid.T).T
+    theta = (softmax(size * (np.log(-grid / shapes) - shapes), 1) * grid).sum(1)
+    shape = shape_at(theta)
+    # Ten imagined draws pull the shape towards ½. A tail of ties has none, and one that
+    # underflows is as bad as can be.
+    shrunk = np.where(quartile[:, 0] > excess[:, 0], (size * shape + 5) / (size + 10), np.nan)
+    return np.where(
+        quartile[:, 0] < 1e-300 * (excess[:, -1] > 0.99), np.inf, shrunk
+    ), -shape / theta

@@ -43,3 +43,19 @@ def test_loo_terms_keep_their_digits_in_float32(sd, centre, seed):
         draws.mean(1),
     )
     np.testing.assert_allclose([elpd, within, mean], expected, rtol=0, atol=2e-7)
+
+
+@given(st.integers(100, 2000), st.floats(0.2, 4), st.integers(0, 99))
+def test_smoothed_loo_terms_are_arvizs(draws, spread, seed):
+    logs = -spread * np.random.default_rng(seed).exponential(size=(3, draws + 1))
+    log_weights, shape = array_stats.psislw(logs[:, :-1], r_eff=1, axis=-1)
+    expected = logsumexp(log_weights + logs[:, :-1], 1), shape
+    np.testing.assert_allclose(loo_terms(logs).T[:2], expected, rtol=1e-7, atol=1e-9)
+
+
+def test_a_row_that_one_draw_dominates_is_unreliable_and_a_tail_of_ties_is_no_error():
+    logs = np.zeros((2, 401))
+    logs[0, 0], logs[1, :200] = -2000, -1
+    elpd, shape = loo_terms(logs).T[:2]
+    assert shape[0] > 0.7 and np.isnan(shape[1])
+    np.testing.assert_allclose(elpd, np.log(400) - logsumexp(-logs[:, :-1], 1))

@@ -1,3 +1,3 @@
 from jaxbayes_bench.cli import app
 
-app(prog_name="jaxbayes")
+app(prog_name="jaxbayes-bench")

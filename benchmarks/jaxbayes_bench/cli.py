@@ -1,13 +1,15 @@
 """The `jaxbayes-bench` command. Heavy imports wait until a command runs."""
 
 import json
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from jaxbayes.cli import plain_messages
-from jaxbayes.errors import require_known
+from jaxbayes.errors import InputError, require_between, require_known
 from jaxbayes.files import replacing
 
 app = typer.Typer(
@@ -19,20 +21,18 @@ app = typer.Typer(
 
 Output = Annotated[Path | None, typer.Option("--json", help="Write all figures to this file.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds the tables and the chains.")]
+Workloads = Annotated[
+    list[str] | None,
+    typer.Argument(help="Names such as copula, logit, skiptrack, survival or var."),
+]
+Sizes = Annotated[list[str] | None, typer.Option(help="Such as 2080x105. Repeat for more.")]
+Peers = Annotated[bool, typer.Option(help="Run the peers that are installed.")]
 
 
 @app.command()
 def run(
-    workloads: Annotated[
-        list[str] | None,
-        typer.Argument(
-            help="copula, gaussian, logit, probit, cloglog, bivariate, separated, skiptrack, "
-            "poisson, app, survival, genome, var, var-means, var-gaps."
-        ),
-    ] = None,
-    size: Annotated[
-        list[str] | None, typer.Option(help="Such as 2080x105. Repeat for more.")
-    ] = None,
+    workloads: Workloads = None,
+    size: Sizes = None,
     chains: Annotated[list[int] | None, typer.Option(min=1, help="Repeat for more.")] = None,
     draws: Annotated[int | None, typer.Option(min=8, help="By default, the workload's.")] = None,
     cores: Annotated[
@@ -41,43 +41,104 @@ def run(
     sampler: Annotated[str, typer.Option(help="Which of our samplers to time.")] = "auto",
     data: Annotated[Path | None, typer.Option(help="A table with the workload's columns.")] = None,
     blocks: Annotated[bool, typer.Option(help="Time each block of the sweep.")] = True,
-    peers: Annotated[bool, typer.Option(help="Run the peers that are installed.")] = True,
+    peers: Peers = True,
     quick: Annotated[bool, typer.Option(help="One short fit of each family, alone.")] = False,
     seed: Seed = 1,
     output: Output = None,
 ) -> None:
     """Time each kernel and its blocks over sizes and numbers of chains. By default, all."""
     from jaxbayes_bench import machine, suite
-    from jaxbayes_bench.workload import Case
+
+    counts: list[Any] = chains or [None]
+
+    def results(cases: list[Any]) -> Iterable[Any]:
+        for case in cases:
+            shared = {"draws": draws or case.workload.draws, "sampler": sampler}
+            runs = [shared | {"chains": count} for count in counts]
+            yield from suite.run_case(
+                replace(case, data=data), runs, blocks and not quick, peers and not quick
+            )
+
+    with plain_messages(), machine.on_cores(cores):
+        cases = suite.cases(workloads, suite.QUICK if quick else suite.TIMED, size, seed)
+        record = _collect(results(cases), output)
+    typer.echo(suite.tabulate(record["results"]).to_string(index=False))
+
+
+@app.command()
+def waits(
+    workloads: Workloads = None,
+    size: Sizes = None,
+    peers: Peers = True,
+    seed: Seed = 1,
+    output: Output = None,
+) -> None:
+    """Time whole processes and every output. By default, on tables unlike the studies'."""
+    from jaxbayes_bench import suite
+    from jaxbayes_bench.scoreboard import tables
+    from jaxbayes_bench.waits import measure_waits
 
     with plain_messages():
-        known = suite.WORKLOADS
-        names = workloads or (suite.QUICK if quick else known)
-        chosen = [known[require_known(name, known, "workload")] for name in names]
-        cases = [
-            Case(workload, each, seed, data)
-            for workload in chosen
-            for each in [suite.parse_size(text, workload) for text in size or ()]
-            or workload.sizes[: 1 if quick else None]
-        ]
-        if cores is not None:
-            machine.restrict_cores(cores)
-        record: dict[str, Any] = machine.in_fresh_process(machine.describe_machine) | {
-            "results": []
-        }
-        counts: list[Any] = chains or [None]
-        for case in cases:
-            shared = {
-                "draws": draws or (suite.QUICK_DRAWS if quick else case.workload.draws),
-                "sampler": sampler,
-            }
-            runs = [shared | {"chains": count} for count in counts]
-            for result in suite.run_case(case, runs, blocks and not quick, peers and not quick):
-                typer.echo("Measured {workload} {size}: {sampler}".format(**result), err=True)
-                record["results"].append(result)
-                _write(record, output)
-    typer.echo("{cpu}, {cores} cores in use, devices: {devices}".format(**record["hardware"]))
-    typer.echo(suite.tabulate(record["results"]).to_string(index=False))
+        cases = suite.cases(workloads, suite.UNTUNED, size, seed)
+        results = _collect((measure_waits(case, peers) for case in cases), output)["results"]
+    for table in (tables.waits, tables.commands, tables.outputs):
+        typer.echo(table(results).to_string(index=False))
+
+
+@app.command()
+def scoreboard(
+    sections: Annotated[
+        list[str] | None,
+        typer.Argument(help="speed, waits, largest, growth, cores or steps. By default, all."),
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The folder of the page.")] = Path("docs/scoreboard"),
+    measure: Annotated[bool, typer.Option(help="Or only draw the page again.")] = True,
+) -> None:
+    """Measure the scoreboard, or some sections of it again, and write its page."""
+    from jaxbayes_bench import changes, machine
+    from jaxbayes_bench.scoreboard.page import RESULTS, write_page
+    from jaxbayes_bench.scoreboard.sections import SECTIONS, SEED
+
+    with plain_messages():
+        names = [require_known(name, SECTIONS, "section") for name in sections or SECTIONS]
+        path, record = out / RESULTS, machine.in_fresh_process(machine.describe_machine)
+        earlier = changes.read_results(path) if path.exists() or not measure else record
+        if measure and sections and earlier["hardware"] != record["hardware"]:
+            raise InputError(
+                f"{path} is from other hardware. Measure all, or choose another --out."
+            )
+        same = not measure or earlier["hardware"] == record["hardware"]
+        record = (record if measure else earlier) | {"results": earlier.get("results", []) * same}
+        for name in names if measure else ():
+            new = [each | {"section": name} for each in map(_noted, SECTIONS[name](SEED))]
+            kept = [each for each in record["results"] if each["section"] != name]
+            record["results"] = kept + [
+                {k: v for k, v in each.items() if k != "moments"} for each in new
+            ]
+            _write(record, path)
+        typer.echo(f"Wrote {write_page(record, out)}")
+
+
+@app.command()
+def compare(
+    before: Annotated[Path, typer.Argument(help="Earlier results.")],
+    after: Annotated[Path, typer.Argument(help="Later ones.")],
+    tolerance: Annotated[float, typer.Option(help="The factor that is taken for noise.")] = 1.3,
+) -> None:
+    """List our figures that got worse between two files of results. Exits with 1 if any did."""
+    from jaxbayes_bench import changes
+
+    with plain_messages():
+        require_between("--tolerance", tolerance, 1, 1e6)
+        records = changes.read_results(before), changes.read_results(after)
+        table = changes.compare(*records, tolerance)
+    if records[0]["hardware"] != records[1]["hardware"]:
+        typer.echo("Warning: the files are from different hardware.", err=True)
+    worse = table[table.pop("regressed")]
+    typer.echo(f"{len(worse)} of {len(table)} figures are worse by over {tolerance:g} times.")
+    if len(worse):
+        typer.echo(worse.to_string(index=False, float_format="{:.3g}".format))
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -127,6 +188,23 @@ def backtest(
 
     with plain_messages():
         _show(experiment(config, data, holdout), {"holdout": holdout}, output)
+
+
+def _collect(results: Iterable[Any], output: Path | None) -> dict[str, Any]:
+    """Write results as they come, so that an interruption loses none."""
+    from jaxbayes_bench import machine
+
+    record: dict[str, Any] = machine.in_fresh_process(machine.describe_machine) | {"results": []}
+    for result in results:
+        record["results"].append(_noted(result))
+        _write(record, output)
+    typer.echo("{cpu}, {cores} cores in use, devices: {devices}".format(**record["hardware"]))
+    return record
+
+
+def _noted(result: dict[str, Any]) -> dict[str, Any]:
+    typer.echo("Measured {workload} {size}: {sampler}".format(**result), err=True)
+    return result
 
 
 def _show(table: Any, settings: dict[str, Any], output: Path | None) -> None:

@@ -21,11 +21,16 @@ SCRIPT = Path(__file__).with_name("jags.R")
 
 
 def jags_peer(
-    file: Path, inputs: Inputs, nodes: Sequence[str], warmup: int, most_draws: int
+    file: Path,
+    inputs: Inputs,
+    nodes: Sequence[str],
+    warmup: int,
+    most_draws: int,
+    contends: bool = True,
 ) -> Peer:
     """Judge JAGS by these nodes. `inputs` gives its data and its starting values."""
     measure = partial(_measure, file, inputs, nodes, warmup, most_draws)
-    return Peer("JAGS", partial(r_version, "rjags"), measure)
+    return Peer("JAGS", partial(r_version, "rjags"), measure, contends)
 
 
 def _measure(

@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import platform
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,21 @@ from jaxbayes.results import versions
 from jaxbayes.run.layout import usable_cores
 
 
-def restrict_cores(cores: int) -> None:
-    """Keep this process and those that it starts, peers included, to some cores."""
+@contextmanager
+def on_cores(cores: int | None) -> Iterator[None]:
+    """Keep this process and those that it starts, peers included, to so many cores."""
+    if cores is None:
+        yield
+        return
     require_count("--cores", cores, 1, usable_cores())
     if not hasattr(os, "sched_setaffinity"):
-        raise InputError("--cores needs Linux.")
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-cores:])
+        raise InputError("Choosing cores needs Linux.")
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[-cores:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def in_fresh_process[Result](function: Callable[..., Result], *arguments: Any) -> Result:

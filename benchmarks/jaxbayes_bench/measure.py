@@ -19,17 +19,19 @@ from jaxbayes.run.chains import Chains
 from jaxbayes.run.diagnostics import diagnose
 from jaxbayes.run.job import Job, RunInfo
 from jaxbayes.run.settings import Settings
-from jaxbayes_bench.workload import Case, Peer, PeerRun, Result
+from jaxbayes_bench.outputs import time_outputs
+from jaxbayes_bench.workload import Case, PeerRun, Result
 
 BLOCK_SECONDS = 0.3
 SETTLING_SWEEPS = 50
 MOST_COMPARED = 150
 
 
-def measure(case: Case, settings: dict[str, Any], blocks: bool) -> Result:
+def measure(case: Case, settings: dict[str, Any], blocks: bool, outputs: bool = False) -> Result:
     """Fit once, from a cold compiler, and report time, effective draws and memory."""
     jax.config.update("jax_enable_compilation_cache", False)
     warnings.simplefilter("ignore", FitWarning)
+    imported = peak_megabytes()
     model, table = case.build()
     began = time.perf_counter()
     fit = model.fit(table, progress=False, seed=case.seed, **settings)
@@ -37,16 +39,21 @@ def measure(case: Case, settings: dict[str, Any], blocks: bool) -> Result:
     # All that is neither compiling nor judging counts, checking the table included.
     running = total - timing.compile - timing.diagnostics
     ess = case.workload.effective_draws(fit)
+    # A sweep of the independence sampler gives a batch of draws.
+    batch = max(1, round((fit.run.warmup + fit.run.draws * fit.run.thin) / timing.sweeps))
+    sweeps = timing.sweeps - fit.run.warmup // batch + fit.run.drifted
     device_bytes = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
-    result = {
+    result: Result = case.label() | {
+        "sampler": "jaxbayes",
         "run": asdict(fit.run),
         "converged": fit.converged,
         "seconds": asdict(timing) | {"running": running, "total": total},
-        "ms_per_sweep": 1e3 * (timing.warmup + timing.sampling) / (fit.run.chains * timing.sweeps),
+        "ms_per_sweep": 1e3 * timing.sampling / (fit.run.chains * sweeps),
         "ess": ess,
         "ess_tail": slowest_quantity(fit, "ess_tail"),
         "ess_per_second": ess / running,
         "peak_mb": peak_megabytes(),
+        "added_mb": peak_megabytes() - imported,
         "device_peak_mb": device_bytes and device_bytes / 1e6,
     }
     shape = fit.run.chains, fit.run.draws, -1
@@ -58,14 +65,16 @@ def measure(case: Case, settings: dict[str, Any], blocks: bool) -> Result:
         result["moments"] = _moments(
             {name: fit.draws(name).reshape(shape)[..., at] for name, at in small.items()}
         )
+    if outputs:
+        result["outputs"] = time_outputs(fit, table, case.workload.outputs)
     if blocks:
         result["block_ms"] = _time_blocks(model.prepare(table, Settings(**settings)).job, fit.run)
     return result
 
 
-def measure_peer(case: Case, peer: Peer, run: PeerRun) -> Result:
+def measure_peer(case: Case, peer: Any, run: PeerRun) -> Result:
     """Run a peer on the same table."""
-    return peer.measure(*case.build(), run)
+    return dict(peer.measure(*case.build(), run))
 
 
 def slowest_quantity(fit: Fit, figure: str = "ess_bulk") -> float:
@@ -74,12 +83,18 @@ def slowest_quantity(fit: Fit, figure: str = "ess_bulk") -> float:
     return float(fit.diagnostics[figure].drop(indicators, errors="ignore").min())
 
 
-def peer_figures(draws: dict[str, Any], compiling: float, running: float) -> Result:
-    """Measure a peer's chain × draw × entry draws as we measure ours."""
+def judged(draws: dict[str, Any]) -> dict[str, Any]:
+    """Keep those of a peer's draws whose ESS counts: no indicators, nor coefficients mostly out."""
     if "included" in draws:
         chosen = draws.pop("included").mean((0, 1)) > 0.5
         draws["coef where included"] = draws.pop("coef")[..., chosen]
-    moments = _moments({name: each for name, each in draws.items() if each.size})
+    return {name: each for name, each in draws.items() if each.size}
+
+
+def peer_figures(draws: dict[str, Any], compiling: float, running: float) -> Result:
+    """Measure a peer's chain × draw × entry draws as we measure ours."""
+    draws = judged(draws)
+    moments = _moments(draws)
     ess = min(min(each["ess"]) for each in moments.values())
     chains, length = next(iter(draws.values())).shape[:2]
     return {

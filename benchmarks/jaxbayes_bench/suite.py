@@ -1,13 +1,14 @@
 """Running workloads over sizes and numbers of chains, beside their peers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxbayes.errors import InputError
+from jaxbayes.errors import InputError, require_known
 from jaxbayes.run.layout import usable_cores
 from jaxbayes_bench import cycles, graph, regression, survival, var
 from jaxbayes_bench.machine import in_fresh_process
@@ -15,8 +16,13 @@ from jaxbayes_bench.measure import measure, measure_peer
 from jaxbayes_bench.workload import Case, PeerRun, Result, Size, Workload
 
 FAMILIES = graph, regression, cycles, survival, var
-WORKLOADS = {workload.name: workload for family in FAMILIES for workload in family.WORKLOADS}
-QUICK, QUICK_DRAWS = ("copula", "logit", "app", "survival", "var-means"), 250
+TIMED = [workload for family in FAMILIES for workload in family.WORKLOADS]
+UNTUNED = [workload for family in FAMILIES for workload in family.UNTUNED]
+WORKLOADS = {workload.name: workload for workload in (*TIMED, *UNTUNED)}
+QUICK = [
+    replace(WORKLOADS[name], sizes=WORKLOADS[name].sizes[:1], draws=250)
+    for name in ("copula", "logit", "app", "survival", "var-means")
+]
 
 
 def parse_size(text: str, workload: Workload) -> Size:
@@ -26,14 +32,25 @@ def parse_size(text: str, workload: Workload) -> Size:
     return tuple(map(int, text.split("x")))
 
 
+def cases(
+    names: Sequence[str] | None, usual: Sequence[Workload], sizes: Sequence[str] | None, seed: int
+) -> list[Case]:
+    """List the named workloads or else the `usual` ones, at the given sizes or else their own."""
+    chosen = [WORKLOADS[require_known(name, WORKLOADS, "workload")] for name in names or ()]
+    return [
+        Case(workload, size, seed)
+        for workload in chosen or usual
+        for size in [parse_size(text, workload) for text in sizes or ()] or workload.sizes
+    ]
+
+
 def run_case(case: Case, runs: list[dict[str, Any]], blocks: bool, peers: bool) -> Iterator[Result]:
     """Measure jaxbayes under each of the run settings, then each peer, one at a time.
 
     A peer's result says how our last run compares with it.
     """
     for settings in runs:
-        ours = in_fresh_process(measure, case, settings, blocks)
-        yield case.label() | {"sampler": "jaxbayes"} | ours
+        yield (ours := in_fresh_process(measure, case, settings, blocks))
     run = PeerRun(ours["run"]["chains"], ours["run"]["draws"], usable_cores(), case.seed)
     for peer in case.workload.peers if peers else ():
         version = peer.version()

@@ -1,9 +1,10 @@
 """What a family provides to be benchmarked."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -11,8 +12,12 @@ from jaxbayes.fit import Fit
 from jaxbayes.model import Model
 from jaxbayes.reading import as_frame
 
+if TYPE_CHECKING:
+    from jaxbayes_bench.numpyro_peer import NumPyroPeer
+
 type Size = tuple[int, ...]
 type Result = dict[str, Any]
+type Output = Callable[[Any, pd.DataFrame], object]
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,13 @@ class Peer:
     Attributes:
         version: Returns None if the peer is not installed.
         measure: `(model, table, run) -> figures`, named as our own are.
+        contends: Whether it comes near the best peer, and so runs for the scoreboard.
     """
 
     name: str
     version: Callable[[], str | None]
     measure: Callable[[Any, pd.DataFrame, PeerRun], Result]
+    contends: bool = True
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,8 @@ class Workload:
         build: `(size, seed) -> (model, table)`.
         effective_draws: The measure of a fit's worth.
         draws: The default for each chain. Without it a fit runs until it converges.
+        outputs: By name, `(fit, table) -> anything` for what this family alone gives.
+        asking: The options of `jaxbayes predict`.
     """
 
     name: str
@@ -56,8 +65,19 @@ class Workload:
     sizes: tuple[Size, ...]
     build: Callable[[Size, int], tuple[Model[Any], pd.DataFrame]]
     effective_draws: Callable[[Fit], float]
-    peers: tuple[Peer, ...] = ()
+    peers: tuple["Peer | NumPyroPeer", ...] = ()
     draws: int | None = None
+    outputs: Mapping[str, Output] = field(default_factory=dict)
+    asking: tuple[str, ...] = ()
+
+
+def calling(method: str, *arguments: Any, with_table: bool = False) -> dict[str, Output]:
+    """Name an output that is one of a fit's methods."""
+    return {method: partial(_call, method, arguments, with_table)}
+
+
+def _call(method: str, arguments: Any, with_table: bool, fit: Fit, table: pd.DataFrame) -> object:
+    return getattr(fit, method)(*[table] * with_table, *arguments)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Workloads of the models of menstrual cycles."""
 
+import math
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,8 @@ import pandas as pd
 from jaxbayes.models.cycles import PoissonSkipTrack, SkipTrack
 from jaxbayes_bench.jags import Arrays, jags_peer
 from jaxbayes_bench.measure import slowest_quantity
-from jaxbayes_bench.numpyro_peer import numpyro_peer
-from jaxbayes_bench.workload import Size, Workload
+from jaxbayes_bench.numpyro_peer import NumPyroPeer
+from jaxbayes_bench.workload import Size, Workload, calling
 
 DRAWS = 20_000
 SKIPS = "total_skips", "subject_skips"
@@ -25,15 +26,14 @@ def example(kind: Any, size: Size, seed: int) -> tuple[Any, pd.DataFrame]:
     return kind(), kind().simulate(size[0], seed=seed).table
 
 
-def app(size: Size, seed: int) -> tuple[SkipTrack, pd.DataFrame]:
+def app(model: Any, size: Size, seed: int) -> tuple[Any, pd.DataFrame]:
     """Simulate an app's users, a few of whom have logged hundreds of cycles."""
     (people,), rng = size, np.random.default_rng(seed)
-    devoted = round(DEVOTED_SHARE * people)
+    devoted = math.ceil(DEVOTED_SHARE * people)
     sizes = rng.integers(*DEVOTED_CYCLES, devoted)
     others = people - devoted
     shares = rng.dirichlet(np.full(others, 2))
     rest = 1 + rng.multinomial(round(APP_CYCLES * people) - sizes.sum() - others, shares)
-    model = SkipTrack()
     return model, model.simulate(people, rng.permutation([*sizes, *rest]).tolist(), seed=seed).table
 
 
@@ -59,25 +59,25 @@ def _jags_inputs(model: SkipTrack, table: pd.DataFrame) -> tuple[Arrays, Arrays]
 
 
 JAGS = jags_peer(Path(__file__).with_name("skiptrack.jags"), _jags_inputs, MONITORED, 300, 3000)
-GIBBS = partial(numpyro_peer, discrete=True, dense_mass=False, warmup=200, most_draws=1000)
+GIBBS = partial(NumPyroPeer, discrete=True, dense_mass=False, warmup=200, most_draws=1000)
+SKIPTRACK_GIBBS, POISSON_GIBBS = GIBBS(MONITORED), GIBBS(["subject_rate", "subject_skip", *SKIPS])
+OUTPUTS = calling("cycles") | calling("subjects") | calling("predict", 20, with_table=True)
+
+
+def _workload(
+    name: str, sizes: list[int], build: Any, peers: Any, draws: int | None = None
+) -> Workload:
+    counts = tuple((size,) for size in sizes)
+    return Workload(name, ("people",), counts, build, slowest_quantity, peers, draws, OUTPUTS)
+
+
 WORKLOADS = (
-    Workload(
-        "skiptrack",
-        ("people",),
-        ((100,),),
-        partial(example, SkipTrack),
-        slowest_quantity,
-        (GIBBS(MONITORED), JAGS),
-        DRAWS,
-    ),
-    Workload(
-        "poisson",
-        ("people",),
-        ((100,),),
-        partial(example, PoissonSkipTrack),
-        slowest_quantity,
-        (GIBBS(["subject_rate", "subject_skip", *SKIPS]),),
-        DRAWS,
-    ),
-    Workload("app", ("people",), ((5000,),), app, slowest_quantity),
+    _workload("skiptrack", [100], partial(example, SkipTrack), (SKIPTRACK_GIBBS, JAGS), DRAWS),
+    _workload("poisson", [100], partial(example, PoissonSkipTrack), (POISSON_GIBBS,), DRAWS),
+    _workload("app", [5000], partial(app, SkipTrack()), ()),
+)
+ADJUSTED = SkipTrack(mean="~ age + stress", regularity="~ age", max_skips=6)
+UNTUNED = (
+    _workload("trackers", [40, 12_000], partial(app, ADJUSTED), (SKIPTRACK_GIBBS,)),
+    _workload("trackers-poisson", [40, 12_000], partial(app, PoissonSkipTrack()), (POISSON_GIBBS,)),
 )

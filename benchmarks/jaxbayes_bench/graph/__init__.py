@@ -6,7 +6,7 @@ import pandas as pd
 from jaxbayes.fit import Fit
 from jaxbayes.models.graph import CopulaGraph, GaussianGraph
 from jaxbayes_bench.graph import bdgraph
-from jaxbayes_bench.workload import Size, Workload
+from jaxbayes_bench.workload import Size, Workload, calling
 
 # The items of the source study's survey, by their number of levels; 0 is continuous.
 STUDY_ITEMS = {0: 5, 5: 19, 2: 81}
@@ -31,13 +31,45 @@ def measurements(size: Size, seed: int) -> tuple[GaussianGraph, pd.DataFrame]:
     return model, model.simulate(rows, items, seed=seed).table
 
 
+def clinics(size: Size, seed: int) -> tuple[CopulaGraph, pd.DataFrame]:
+    """Simulate mostly continuous items, with 10% gaps, in clusters of about twenty."""
+    model, levels = CopulaGraph(cluster="clinic"), [2, 0, 0, 7, 0]
+    simulated = model.simulate(*size, levels=levels, clusters=size[0] // 20, missing=0.1, seed=seed)
+    return model, simulated.table
+
+
+def panel(size: Size, seed: int) -> tuple[GaussianGraph, pd.DataFrame]:
+    """Simulate normal columns with 2% gaps."""
+    return GaussianGraph(), GaussianGraph().simulate(*size, missing=0.02, seed=seed).table
+
+
 def slow_edges(fit: Fit) -> float:
     """Take the 5th percentile of the edges' bulk ESS."""
     return float(fit.diagnostics.loc["partial_corr"].ess_bulk.quantile(0.05))
 
 
 AXES, SIZES = ("rows", "items"), ((500, 20), (2080, 105))
+TABLES = calling("edges") | calling("centrality") | calling("communities")
+OUTPUTS = (
+    TABLES
+    | calling("regress", "q1")
+    | calling("impute")
+    | calling("predict", "q1", with_table=True)
+    | calling("risk_profile", "q2", with_table=True)
+)
+CLUSTERED = OUTPUTS | calling("cluster_effects") | calling("compare_clusters", 1, 2)
 WORKLOADS = (
-    Workload("copula", AXES, SIZES, survey, slow_edges, (bdgraph.peer("gcgm"),)),
-    Workload("gaussian", AXES, SIZES, measurements, slow_edges, (bdgraph.peer("ggm"),)),
+    Workload("copula", AXES, SIZES, survey, slow_edges, (bdgraph.peer("gcgm"),), None, CLUSTERED),
+    Workload(
+        "gaussian", AXES, SIZES, measurements, slow_edges, (bdgraph.peer("ggm"),), None, OUTPUTS
+    ),
+)
+ONE_ITEM = "--item", "q1"
+UNTUNED = (
+    Workload(
+        "clinics", AXES, ((300, 8), (3000, 20)), clinics, slow_edges, (), None, CLUSTERED, ONE_ITEM
+    ),
+    Workload(
+        "panel", AXES, ((150, 10), (12_000, 60)), panel, slow_edges, (), None, OUTPUTS, ONE_ITEM
+    ),
 )

@@ -8,9 +8,9 @@ import pandas as pd
 
 from jaxbayes.models.regression import BinaryRegression, BivariateLogistic
 from jaxbayes_bench.measure import slowest_quantity
-from jaxbayes_bench.numpyro_peer import numpyro_peer
+from jaxbayes_bench.numpyro_peer import NumPyroPeer
 from jaxbayes_bench.regression.peers import NUTPIE, RSTANARM
-from jaxbayes_bench.workload import Size, Workload
+from jaxbayes_bench.workload import Size, Workload, calling
 
 # Long enough that warm-up and set-up are a small part of any sampler's time.
 DRAWS = 20_000
@@ -58,7 +58,35 @@ def separated(size: Size, seed: int) -> tuple[BinaryRegression, pd.DataFrame]:
     return model, model.simulate(covariates=covariates, coef=coef, seed=seed).table
 
 
-PEERS = numpyro_peer(["coef", "association_coef"]), NUTPIE, RSTANARM
+def rare(bivariate: bool, size: Size, seed: int) -> tuple[Any, pd.DataFrame]:
+    """Simulate an outcome of about one in twenty, at sites of very unequal sizes."""
+    (rows, sites), rng = size, np.random.default_rng(seed)
+    shares = 1 / np.arange(1, sites + 1)
+    covariates = pd.DataFrame(
+        {
+            "site": np.char.add(
+                "site ", rng.choice(sites, rows, p=shares / shares.sum()).astype(str)
+            ),
+            "age": rng.gamma(20, 3, rows).round(),
+            "dose": rng.lognormal(0, 1, rows),
+        }
+    )
+    predictors, coef = "site + age + log(dose)", {"Intercept": -4.8, "age": 0.03}
+    model: Any = BinaryRegression(f"y ~ {predictors}")
+    if bivariate:
+        model = BivariateLogistic(f"y1 + y2 ~ {predictors}", association="~ log(dose)")
+    given: Any = {"y1": coef} if bivariate else coef
+    return model, model.simulate(covariates=covariates, coef=given, seed=seed).table
+
+
+NUTS = NumPyroPeer(["coef", "association_coef"])
+PEERS = NUTS, NUTPIE, RSTANARM
+OUTPUTS = (
+    calling("coefficients")
+    | calling("marginal_effects")
+    | calling("loo")
+    | calling("predict", with_table=True)
+)
 WORKLOADS = (
     *(
         Workload(
@@ -67,15 +95,27 @@ WORKLOADS = (
             ((17_600, 11),),
             partial(registry, name),
             slowest_quantity,
-            peers,
+            PEERS[:2] if name == "bivariate" else PEERS,
             DRAWS,
+            OUTPUTS,
         )
-        for name, peers in {
-            "logit": PEERS,
-            "probit": PEERS,
-            "cloglog": PEERS,
-            "bivariate": PEERS[:2],
-        }.items()
+        for name in ("logit", "probit", "cloglog", "bivariate")
     ),
-    Workload("separated", ("rows",), ((79,),), separated, slowest_quantity, PEERS, DRAWS),
+    Workload("separated", ("rows",), ((79,),), separated, slowest_quantity, PEERS, DRAWS, OUTPUTS),
+)
+UNTUNED = tuple(
+    Workload(
+        name,
+        ("rows", "sites"),
+        sizes,
+        partial(rare, both),
+        slowest_quantity,
+        (NUTS,),
+        None,
+        OUTPUTS,
+    )
+    for name, sizes, both in (
+        ("rare", ((800, 4), (200_000, 25)), False),
+        ("rare-pairs", ((1200, 3), (60_000, 8)), True),
+    )
 )

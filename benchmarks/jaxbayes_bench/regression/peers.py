@@ -68,5 +68,5 @@ def _rstanarm(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
     return peer_figures({"coef": draws.reshape(run.chains, -1, draws.shape[1])}, 0.0, running)
 
 
-NUTPIE = Peer("nutpie", _nutpie_version, _nutpie)
-RSTANARM = Peer("rstanarm", partial(r_version, "rstanarm"), _rstanarm)
+NUTPIE = Peer("nutpie", _nutpie_version, _nutpie, contends=False)
+RSTANARM = Peer("rstanarm", partial(r_version, "rstanarm"), _rstanarm, contends=False)

@@ -10,8 +10,8 @@ from jaxbayes.models.survival import DiscreteSurvival
 from jaxbayes.models.survival.simulation import BALANCED_CUTS
 from jaxbayes_bench.jags import Arrays, jags_peer
 from jaxbayes_bench.measure import slowest_quantity
-from jaxbayes_bench.numpyro_peer import numpyro_peer
-from jaxbayes_bench.workload import Size, Workload
+from jaxbayes_bench.numpyro_peer import NumPyroPeer
+from jaxbayes_bench.workload import Size, Workload, calling
 
 MONITORED = "baseline", "log_lik", "model_size", "penalty", "coef", "included"
 
@@ -20,6 +20,13 @@ def study(inclusion: float | None, size: Size, seed: int) -> tuple[DiscreteSurvi
     """Simulate the source study's balanced design."""
     model = DiscreteSurvival(cuts=BALANCED_CUTS, inclusion=inclusion)
     return model, model.simulate(*size, seed=seed).table
+
+
+def cohort(size: Size, seed: int) -> tuple[DiscreteSurvival, pd.DataFrame]:
+    """Simulate heavy censoring, ten intervals, two covariates and four modest effects."""
+    cuts = np.geomspace(0.03, 1.5, 10).round(2).tolist()
+    model = DiscreteSurvival(id="patient", cuts=cuts, adjust="~ age + C(stage)")
+    return model, model.simulate(*size, effects=4, size=0.5, censoring_rate=1.5, seed=seed).table
 
 
 def _jags_inputs(model: DiscreteSurvival, table: pd.DataFrame) -> tuple[Arrays, Arrays]:
@@ -42,11 +49,44 @@ def _jags_inputs(model: DiscreteSurvival, table: pd.DataFrame) -> tuple[Arrays, 
 
 
 PEERS = (
-    numpyro_peer(MONITORED, discrete=True, dense_mass=False, warmup=100, most_draws=300),
-    jags_peer(Path(__file__).with_name("survival.jags"), _jags_inputs, MONITORED, 30, 60),
+    NumPyroPeer(MONITORED, discrete=True, dense_mass=False, warmup=100, most_draws=300),
+    jags_peer(
+        Path(__file__).with_name("survival.jags"), _jags_inputs, MONITORED, 30, 60, contends=False
+    ),
 )
 AXES = "patients", "features"
+OUTPUTS = (
+    calling("features")
+    | calling("select", "fdr")
+    | calling("loo")
+    | calling("predict", with_table=True)
+    | calling("concordance", with_table=True)
+    | calling("brier", with_table=True)
+)
 WORKLOADS = (
-    Workload("survival", AXES, ((417, 1000),), partial(study, 0.1), slowest_quantity, PEERS, 3000),
-    Workload("genome", AXES, ((417, 54_675),), partial(study, None), slowest_quantity),
+    Workload(
+        "survival",
+        AXES,
+        ((417, 1000),),
+        partial(study, 0.1),
+        slowest_quantity,
+        PEERS,
+        3000,
+        OUTPUTS,
+    ),
+    Workload(
+        "genome", AXES, ((417, 54_675),), partial(study, None), slowest_quantity, outputs=OUTPUTS
+    ),
+)
+UNTUNED = (
+    Workload(
+        "cohort",
+        AXES,
+        ((150, 60), (2000, 1500)),
+        cohort,
+        slowest_quantity,
+        PEERS[:1],
+        None,
+        OUTPUTS,
+    ),
 )

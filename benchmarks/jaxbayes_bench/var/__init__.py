@@ -2,12 +2,13 @@
 
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from jaxbayes.models.var import HierarchicalVAR
 from jaxbayes_bench.measure import slowest_quantity
-from jaxbayes_bench.numpyro_peer import numpyro_peer
-from jaxbayes_bench.workload import Size, Workload
+from jaxbayes_bench.numpyro_peer import NumPyroPeer
+from jaxbayes_bench.workload import Size, Workload, calling
 
 MONITORED = "coef", "coef_sd", "noise_cov", "mean", "mean_cov", "initial_cov"
 DRAWS = 10_000
@@ -21,12 +22,47 @@ def diaries(
     return model, model.simulate(*size, missing=missing, seed=seed).table
 
 
+def unequal(size: Size, seed: int) -> tuple[HierarchicalVAR, pd.DataFrame]:
+    """Simulate diaries of very unequal lengths, with 15% gaps, under two lags."""
+    (people, days, series), model = size, HierarchicalVAR(lags=2)
+    lengths = 3 + np.random.default_rng(seed).geometric(1 / days, people)
+    return model, model.simulate(people, lengths.tolist(), series, missing=0.15, seed=seed).table
+
+
 AXES, STUDY_SIZES = ("people", "days", "series"), ((25, 26, 3), (15, 90, 6))
-NUTS = (numpyro_peer(MONITORED, dense_mass=False, most_draws=4000),)
+NUTS = (NumPyroPeer(MONITORED, dense_mass=False, most_draws=4000),)
+OUTPUTS = (
+    calling("effects")
+    | calling("subject_effects")
+    | calling("subjects")
+    | calling("network", "contemporaneous")
+    | calling("predict", 5, with_table=True)
+)
 WORKLOADS = (
-    Workload("var", AXES, STUDY_SIZES, partial(diaries, False, 0), slowest_quantity, NUTS, DRAWS),
-    Workload(
-        "var-means", AXES, STUDY_SIZES, partial(diaries, True, 0), slowest_quantity, NUTS, DRAWS
+    *(
+        Workload(
+            name,
+            AXES,
+            STUDY_SIZES,
+            partial(diaries, means, 0),
+            slowest_quantity,
+            NUTS,
+            DRAWS,
+            OUTPUTS,
+        )
+        for name, means in (("var", False), ("var-means", True))
     ),
-    Workload("var-gaps", AXES, ((200, 100, 20),), partial(diaries, True, 0.3), slowest_quantity),
+    Workload(
+        "var-gaps",
+        AXES,
+        ((200, 100, 20),),
+        partial(diaries, True, 0.3),
+        slowest_quantity,
+        outputs=OUTPUTS,
+    ),
+)
+UNTUNED = (
+    Workload(
+        "unequal", AXES, ((12, 40, 3), (200, 60, 6)), unequal, slowest_quantity, NUTS, None, OUTPUTS
+    ),
 )

@@ -50,7 +50,7 @@ def predict(
 
     def batch(rows: Rows) -> pd.DataFrame:
         centres, spreads = [], []
-        for _, mean, residual, precision in latent.complete(rows, draws, LATER_SWEEPS):
+        for _, mean, residual, precision in latent.complete(rows, draws, LATER_SWEEPS, target):
             own = precision[target, target]
             centres.append(mean[target] + residual[target] - precision[target] @ residual / own)
             spreads.append([own**-0.5])
@@ -122,8 +122,13 @@ class LatentRows:
             for start in range(0, len(alike), LARGEST_BATCH)
         ]
 
-    def complete(self, rows: Rows, draws: Rows, sweeps: int) -> Iterator[_Completed]:
-        """Draw the rows' latent values under each posterior draw, starting from the last."""
+    def complete(
+        self, rows: Rows, draws: Rows, sweeps: int, unread: int | None = None
+    ) -> Iterator[_Completed]:
+        """Draw the rows' latent values under each posterior draw, starting from the last.
+
+        Those of an `unread` item need not be drawn.
+        """
         fit, dtype = self.fit, self.fit.run.dtype
         width = bucket(len(rows), least=SMALLEST_BATCH)
         residual: Any = np.zeros((len(fit.items), width), dtype)
@@ -131,9 +136,15 @@ class LatentRows:
             program.host_call(_complete, dtype),
             np.random.default_rng([self.seed, rows[0]]),
         )
-        bounds_under = self._bounds(rows)
+        bounds_under, gaps = self._bounds(rows), np.isnan(self.survey.values[rows]).any(0)
+        exact = self.bins is None and set(np.flatnonzero(gaps)) <= {unread}
         for number, draw in enumerate(draws):
             mean, precision = self.population(draw, self.cluster[rows])
+            if exact:
+                yield _Completed(
+                    draw, mean, np.where(gaps[:, None], 0, bounds_under(draw)[0]), precision
+                )
+                continue
             bounds = np.zeros((2, *residual.shape), dtype)
             bounds[..., : len(rows)] = bounds_under(draw) - mean
             count = 0 if self.bins is None else sweeps if number else FIRST_SWEEPS
@@ -175,17 +186,16 @@ class LatentRows:
     def population(self, draw: int, cluster: Rows) -> tuple[Values, Values]:
         """Return the rows' latent means and their precision. A new cluster's effect is unknown."""
         fit = self.fit
-        covariance = np.linalg.inv(2 * np.eye(len(fit.items)) - fit.draws("partial_corr")[draw])
-        between = (
-            np.zeros_like(covariance)
-            if self.survey.cluster is None
-            else fit.draws("cluster_cov")[draw]
-        )
+        precision = 2 * np.eye(len(fit.items)) - fit.draws("partial_corr")[draw]
+        covariance, origin = np.linalg.inv(precision), np.zeros((len(precision), 1))
+        if self.survey.cluster is None:
+            scale = np.diag(covariance) ** -0.5
+            return origin, precision / np.outer(scale, scale)
+        between = fit.draws("cluster_cov")[draw]
         scale = np.sqrt((1 - np.diag(between).astype(float)) / np.diag(covariance))
-        covariance *= np.outer(scale, scale)
         if cluster[0] == NEW_CLUSTER:
-            return np.zeros((len(scale), 1)), np.linalg.inv(covariance + between)
-        return fit.draws("cluster_effect")[draw, cluster].T, np.linalg.inv(covariance)
+            return origin, np.linalg.inv(covariance * np.outer(scale, scale) + between)
+        return fit.draws("cluster_effect")[draw, cluster].T, precision / np.outer(scale, scale)
 
 
 def _complete(seed: Any, *arguments: Any) -> Any:

@@ -1,0 +1,71 @@
+"""The scoreboard's plots, as SVG text."""
+
+from collections.abc import Mapping, Sequence
+from itertools import batched
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
+
+from jaxbayes.report.plotting import MUTED, NEGATIVE, POSITIVE, STYLE, to_svg
+from jaxbayes_bench.scoreboard import tables
+from jaxbayes_bench.workload import Result
+
+OURS: dict[str, Any] = {"marker": "o", "color": POSITIVE}
+HOLLOW: dict[str, Any] = OURS | {"mfc": "white"}
+LIMIT: dict[str, Any] = {"marker": "|", "color": "black", "ms": 11}
+
+
+def speed(results: list[Result]) -> str:
+    """Draw our margin over each best peer, and its target."""
+    races = [race for race in tables.races(results) if race[1] and "ess" in race[1]]
+    series = {
+        "Measured": ([tables.margin(peer or {}) for _, peer, _ in races], OURS),
+        "Target": ([target for *_, target in races], LIMIT),
+    }
+    return _dots([tables.case(race[0]) for race in races], series, "ESS/s over the best peer's")
+
+
+def waits(results: list[Result]) -> str:
+    """Draw the seconds to a saved answer."""
+
+    def peers(name: str) -> list[float]:
+        return [each.get("numpyro", {}).get(name, np.nan) for each in results]
+
+    series = {
+        "jaxbayes, cold": ([each["waits"]["python"] for each in results], OURS),
+        "jaxbayes, warm": ([each["waits"]["python, warm"] for each in results], HOLLOW),
+        "NumPyro, cold": (peers("python"), {"marker": "s", "color": NEGATIVE}),
+        "NumPyro, stopped unconverged": (peers("over"), {"marker": ">", "color": NEGATIVE}),
+    }
+    return _dots(list(map(tables.case, results)), series, "Seconds from a new Python process")
+
+
+def growth(results: list[Result]) -> str:
+    """Draw what ten times the size costs."""
+    pairs = list(batched(results, 2))
+    time, memory = np.transpose([tables.growth_ratios(*pair) for pair in pairs])
+    limits = [tables.MOST_GROWTH if pair[0]["grows"] in tables.ROWS else np.nan for pair in pairs]
+    series = {"Time": (time, OURS), "Memory": (memory, HOLLOW), "Limit": (limits, LIMIT)}
+    labels = ["{workload}: {grows}".format(**pair[0]) for pair in pairs]
+    return _dots(labels, series, "Cost of ten times as many")
+
+
+def _dots(labels: Sequence[str], series: Mapping[str, tuple[Any, Any]], measure: str) -> str:
+    # A fixed salt keeps the file the same where the figures are.
+    with mpl.rc_context(STYLE | {"svg.hashsalt": "scoreboard"}):
+        figure = Figure(figsize=(7.5, 1.2 + 0.23 * len(labels)), layout="constrained")
+        axes = figure.subplots()
+        for name, (values, style) in series.items():
+            axes.plot(values, range(len(labels)), ls="", label=name, **style)
+        axes.set(xscale="log", xlabel=measure, ylim=(len(labels) - 0.5, -0.5))
+        axes.set_xlim(left=min(0.9, axes.get_xlim()[0]))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
+        axes.set_yticks(range(len(labels)), labels)
+        axes.grid(color=MUTED, alpha=0.2)
+        figure.legend(loc="outside upper right", ncols=len(series), frameon=False)
+        return to_svg(figure)

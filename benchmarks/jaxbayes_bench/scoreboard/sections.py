@@ -1,0 +1,115 @@
+"""What the scoreboard measures."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from jaxbayes.run.layout import usable_cores
+from jaxbayes_bench import suite
+from jaxbayes_bench.machine import in_fresh_process, on_cores
+from jaxbayes_bench.measure import measure
+from jaxbayes_bench.steps import count_steps
+from jaxbayes_bench.suite import UNTUNED, WORKLOADS
+from jaxbayes_bench.waits import measure_waits
+from jaxbayes_bench.workload import Case, Result, Size
+
+# No sampler was tuned on the tables of this seed.
+SEED = 2027
+RACED = (
+    *("copula", "gaussian", "logit", "probit", "cloglog", "bivariate", "separated"),
+    *("skiptrack", "poisson", "survival", "var", "var-means"),
+)
+LARGEST = {
+    "gaussian": (5000, 500),
+    "logit": (1_000_000, 50),
+    "app": (186_000,),
+    "genome": (417, 54_675),
+    "var-gaps": (200, 100, 20),
+}
+# A workload, what grows, its sizes, and the draws to time. A last number is that of the chains.
+GROWTH: tuple[tuple[str, str, list[Size], int], ...] = (
+    ("copula", "rows", [(2000, 20, 2), (20_000, 20, 2)], 100),
+    ("copula", "items", [(2000, 50, 2), (2000, 500, 2)], 10),
+    ("copula", "chains", [(500, 20, 4), (500, 20, 40)], 100),
+    ("gaussian", "items", [(5000, 50, 2), (5000, 500, 2)], 10),
+    ("logit", "rows", [(50_000, 11, 2), (500_000, 11, 2)], 4000),
+    ("logit", "terms", [(50_000, 11, 2), (50_000, 110, 2)], 4000),
+    ("app", "people", [(5000, 2), (50_000, 2)], 100),
+    ("app", "chains", [(500, 4), (500, 40)], 400),
+    ("poisson", "people", [(5000, 2), (50_000, 2)], 100),
+    ("genome", "patients", [(400, 1000, 2), (4000, 1000, 2)], 100),
+    ("genome", "features", [(400, 2000, 2), (400, 20_000, 2)], 100),
+    ("var-gaps", "people", [(100, 50, 5, 2), (1000, 50, 5, 2)], 100),
+    ("var-gaps", "days", [(100, 50, 5, 2), (100, 500, 5, 2)], 100),
+    ("var-gaps", "series", [(50, 100, 3, 2), (50, 100, 30, 2)], 40),
+)
+GROWTH_WARMUP = 20
+# A size and the draws, for the comparison of one core with all.
+SHARED_AMONG_CORES = {
+    "copula": ((2080, 40), 300),
+    "logit": ((17_600, 11), 100_000),
+    "app": ((5000,), 1000),
+    "survival": ((417, 1000), 1000),
+    "var-means": ((15, 90, 6), 10_000),
+}
+COUNTED = "copula", "gaussian", "logit", "skiptrack", "poisson", "survival", "var-means"
+
+
+def speed(seed: int) -> Iterator[Result]:
+    """Race each model's fastest peers on one core."""
+    with on_cores(1):
+        for name in RACED:
+            whole = WORKLOADS[name]
+            workload = replace(whole, peers=tuple(each for each in whole.peers if each.contends))
+            for size in workload.sizes:
+                runs = [{"draws": workload.draws}]
+                yield from suite.run_case(Case(workload, size, seed), runs, False, True)
+
+
+def waits(seed: int) -> Iterator[Result]:
+    """Time whole processes and each output, on tables unlike the source studies'."""
+    for workload in UNTUNED:
+        for size in workload.sizes:
+            yield measure_waits(Case(workload, size, seed), True)
+
+
+def largest(seed: int) -> Iterator[Result]:
+    """Run the largest tables to convergence."""
+    for name, size in LARGEST.items():
+        own = WORKLOADS[name].outputs
+        workload = replace(
+            WORKLOADS[name], outputs={each: own[each] for each in own if each in ("loo", "predict")}
+        )
+        yield in_fresh_process(measure, Case(workload, size, seed), {}, False, True)
+
+
+def growth(seed: int) -> Iterator[Result]:
+    """Time a sweep on one core, before and after one dimension grows tenfold."""
+    with on_cores(1):
+        for name, axis, sizes, draws in GROWTH:
+            for *size, chains in sizes:
+                settings = {"chains": chains, "draws": draws, "warmup": GROWTH_WARMUP}
+                yield _measured(name, tuple(size), seed, settings) | {"grows": axis}
+
+
+def cores(seed: int) -> Iterator[Result]:
+    """Run the same chains on one core and on all."""
+    for name, (size, draws) in SHARED_AMONG_CORES.items():
+        with on_cores(1):
+            alone = _measured(name, size, seed, {"chains": 4, "draws": draws})
+        together = _measured(name, size, seed, {"chains": 4, "draws": draws})
+        yield together | {"cores": usable_cores(), "on_one_core": alone["seconds"]}
+
+
+def steps(seed: int) -> Iterator[Result]:
+    """Count the sequential steps of a sweep."""
+    for name in COUNTED:
+        yield in_fresh_process(count_steps, Case(WORKLOADS[name], WORKLOADS[name].sizes[-1], seed))
+
+
+def _measured(name: str, size: Size, seed: int, settings: dict[str, int]) -> Result:
+    return in_fresh_process(measure, Case(WORKLOADS[name], size, seed), settings, False)
+
+
+SECTIONS: dict[str, Callable[[int], Iterator[Result]]] = {
+    each.__name__: each for each in (speed, waits, largest, growth, cores, steps)
+}

@@ -1,0 +1,195 @@
+"""Results as tables of words and rounded figures. A missed target is in bold."""
+
+from itertools import batched
+from typing import Any
+
+import pandas as pd
+
+from jaxbayes_bench.outputs import ALLOWED_SECONDS
+from jaxbayes_bench.workload import Result
+
+# Our ESS/s over the best peer's. For a graph: our ESS in the time of one of BDgraph's sweeps.
+TARGETS = {"logit": 20, "separated": 2, "skiptrack": 300, "survival": 50, "copula 2080x105": 5}
+USUAL_TARGET, WARM_SPEEDUP, MOST_GROWTH, CORE_EFFICIENCY = 10, 2, 12, 0.85
+ROWS = "rows", "people", "patients", "days"
+
+
+def figure(value: float, missed: bool = False, unit: str = "") -> str:
+    """Round to three digits, or to two below 10."""
+    text = f"{float(f'{value:.{2 if value < 10 else 3}g}'):,g}" if value < 1e6 else f"{value:,.0f}"
+    return f"**{text}{unit}**" if missed else text + unit
+
+
+def case(result: Result) -> str:
+    """Name a workload and its size."""
+    sizes = (f"{int(size):,}" for size in result["size"].split("x"))
+    return f"{result['workload']}, {' × '.join(sizes)}"
+
+
+def races(results: list[Result]) -> list[tuple[Result, Result | None, int | None]]:
+    """Pair each of our results with its best peer's, if one ran, and with the target."""
+    found = []
+    for ours in (each for each in results if each["sampler"] == "jaxbayes"):
+        peers = [each for each in results if case(each) == case(ours) and margin(each)]
+        target = TARGETS.get("{workload} {size}".format(**ours), TARGETS.get(ours["workload"]))
+        best = min(peers, key=margin, default=None)
+        found.append((ours, best, target or (USUAL_TARGET if best and "ess" in best else None)))
+    return found
+
+
+def margin(peer: Result) -> float:
+    """Take the figure by which we are compared with a peer, or 0 if it did not run."""
+    return float(peer.get("our_speedup") or peer.get("our_ess_per_sweep") or 0)
+
+
+def speed(results: list[Result]) -> pd.DataFrame:
+    """Set our ESS/s beside the best peer's."""
+    rows = []
+    for ours, peer, target in races(results):
+        row = {"Workload": case(ours), "Our ESS/s": figure(ours["ess_per_second"])}
+        row["Compile s"], row["Best peer"] = figure(ours["seconds"]["compile"]), "Not installed"
+        if peer:
+            row |= {
+                "Best peer": peer["sampler"],
+                "Its ESS/s": figure(peer["ess_per_second"])
+                if "ess" in peer
+                else figure(peer["ms_per_sweep"], unit=" ms a sweep"),
+                "Our margin": figure(margin(peer), margin(peer) < (target or 0), "×"),
+                "Target": f"{target}×" if target else "",
+                "In the tails": _maybe(peer.get("our_tail_speedup"), "×"),
+                "Largest z": _maybe(peer.get("largest_z")),
+            }
+        rows.append(row)
+    return pd.DataFrame(rows).fillna("")
+
+
+def waits(results: list[Result]) -> pd.DataFrame:
+    """Set whole processes beside NumPyro's."""
+    rows = []
+    for result in results:
+        ours, peer = result["waits"], result.get("numpyro", {})
+        row = {"Workload": _judged(result)}
+        for name, label, theirs in (("python", "Python", "python"), ("fit", "`fit`", "plotted")):
+            cold, warm, limit = ours[name], ours[f"{name}, warm"], peer.get(theirs, float("inf"))
+            row[f"{label}, cold"] = figure(cold, cold > limit)
+            row[f"{label}, warm"] = figure(warm, WARM_SPEEDUP * warm > limit)
+            both = (_maybe(peer.get(each)) for each in (theirs, f"{theirs}, warm"))
+            row[f"NumPyro{' with plots' * (name == 'fit')}, cold / warm"] = (
+                f"over {peer['over']:.0f}" if "over" in peer else " / ".join(filter(None, both))
+            )
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def commands(results: list[Result]) -> pd.DataFrame:
+    """List the seconds of the commands besides `fit`."""
+    return pd.DataFrame(
+        {"Workload": case(result)}
+        | {f"`{name}`": figure(result["waits"][name]) for name in ("init", "predict", "report")}
+        for result in results
+    )
+
+
+def outputs(results: list[Result]) -> pd.DataFrame:
+    """Set each output's seconds beside those of sampling."""
+    rows = []
+    for result in results:
+        seconds, own = result["seconds"], dict(result["outputs"])
+        allowed = max(_sampling(seconds), ALLOWED_SECONDS)
+        row = {"Workload": case(result), "Compile": figure(seconds["compile"])}
+        row["Sampling"] = figure(_sampling(seconds))
+        for name in ("summary", "save", "check", "predict", "report"):
+            row[name.capitalize()] = _seconds(own.pop(name), allowed)
+        slow = [name for name in own if own[name] > allowed] or [max(own, key=own.__getitem__)]
+        row["Slowest other"] = ", ".join(
+            f"`{name}` {_seconds(own[name], allowed)}" for name in slow
+        )
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def largest(results: list[Result]) -> pd.DataFrame:
+    """List the cost of converging."""
+    return pd.DataFrame(
+        {
+            "Workload": _judged(result),
+            "Whole fit s": figure(result["seconds"]["total"]),
+            "Sweeps of a chain": f"{result['seconds']['sweeps']:,}",
+            "Peak GB": figure(result["peak_mb"] / 1e3),
+        }
+        for result in results
+    )
+
+
+def growth_ratios(before: Result, after: Result) -> tuple[float, float]:
+    """Give the growth in the time of a sweep of all chains, and in memory."""
+    chains = after["run"]["chains"] / before["run"]["chains"]
+    return chains * after["ms_per_sweep"] / before["ms_per_sweep"], after["added_mb"] / before[
+        "added_mb"
+    ]
+
+
+def growth(results: list[Result]) -> pd.DataFrame:
+    """Compare each case with one ten times as large."""
+    rows = []
+    for before, after in batched(results, 2):
+        time, memory = growth_ratios(before, after)
+        limited = before["grows"] in ROWS
+        rows.append(
+            {
+                "From": case(before),
+                "Ten times the": before["grows"],
+                "ms a sweep": " to ".join(figure(each["ms_per_sweep"]) for each in (before, after)),
+                "Time": figure(time, limited and time > MOST_GROWTH, "×"),
+                "MB": " to ".join(figure(each["added_mb"]) for each in (before, after)),
+                "Memory": figure(memory, limited and memory > MOST_GROWTH, "×"),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def cores(results: list[Result]) -> pd.DataFrame:
+    """Compare all cores with one."""
+    rows = []
+    for result in results:
+        alone, together = _sampling(result["on_one_core"]), _sampling(result["seconds"])
+        wanted = CORE_EFFICIENCY * min(result["cores"], result["run"]["chains"])
+        gain = f"{alone / together:.2f}×"
+        rows.append(
+            {
+                "Workload": case(result),
+                "One core, s": figure(alone),
+                f"{result['cores']} cores, s": figure(together),
+                "Gain": f"**{gain}**" if alone / together < wanted else gain,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def steps(results: list[Result]) -> pd.DataFrame:
+    """List the rounds of loops in a sweep."""
+    return pd.DataFrame(
+        {
+            "Workload": case(result),
+            "Fixed rounds": figure(result["rounds"]["fixed"]),
+            "Open rounds": figure(result["rounds"]["open"]),
+            "Open rounds on a CPU": figure(result["cpu"]["open"]),
+        }
+        for result in results
+    )
+
+
+def _sampling(seconds: dict[str, float]) -> float:
+    return seconds["warmup"] + seconds["sampling"]
+
+
+def _seconds(value: float, allowed: float) -> str:
+    return figure(max(round(value, 2), 0.01), value > allowed)
+
+
+def _judged(result: Result) -> str:
+    return case(result) + " (**not converged**)" * (not result["converged"])
+
+
+def _maybe(value: Any, unit: str = "") -> str:
+    return "" if value is None else figure(value, unit=unit)

@@ -1,0 +1,77 @@
+"""Counting the rounds of loops in a sweep, as an accelerator would take them. It needs none."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import jax
+import numpy as np
+from jax import lax
+
+from jaxbayes.run import program
+from jaxbayes.run.chains import Chains
+from jaxbayes.run.settings import Settings
+from jaxbayes_bench.workload import Case, Result
+
+SWEEPS = 20
+FIXED, OPEN = "fixed", "open"
+
+
+def count_steps(case: Case) -> Result:
+    """Average the rounds of one warmed-up chain, on each platform's own path through the sweep.
+
+    A round is `open` if the data decide whether another follows.
+    """
+    (model, table), rounds = case.build(), {}
+    with program.numerics("float32", "cpu"):
+        job = model.prepare(table, Settings(devices="cpu")).job
+        chains = Chains(job.kernel, job.data, 1, case.seed, "float32", jax.devices("cpu"))
+        with chains.pool:
+            chains.start()
+            for share in (0.25, 0.5, 0.75, 1):
+                chains.advance(1, -(-chains.kernel.warmup // 4), adapting=True)
+                chains.revise(share)
+        for path in ("cpu", "default"):
+            state = jax.tree.map(lambda leaf: leaf[0], chains.states[0])
+            with _counting(path) as counts:
+                step = program.jit(lambda *inputs: chains.kernel.step(*inputs)[0], "cpu")
+                for sweep in range(SWEEPS):
+                    key = program.derive_key(case.seed, sweep)
+                    state = step(key, state, chains.tuning, chains.data[0])
+                jax.block_until_ready(state)
+                jax.effects_barrier()
+            rounds[path] = {kind: counts[kind] / SWEEPS for kind in (FIXED, OPEN)}
+    return case.label() | {"sampler": "jaxbayes", "cpu": rounds["cpu"], "rounds": rounds["default"]}
+
+
+@contextmanager
+def _counting(path: str) -> Iterator[Counter[str]]:
+    """Have each loop that is traced report its rounds, and take one platform's branches."""
+    counts: Counter[str] = Counter()
+
+    def counted(kind: str, body: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: Any) -> Any:
+            jax.debug.callback(partial(counts.update, [kind]))
+            return body(*arguments)
+
+        return run
+
+    scan, while_loop, fori_loop = lax.scan, lax.while_loop, lax.fori_loop
+
+    def counted_fori(low: Any, high: Any, body: Callable[..., Any], start: Any) -> Any:
+        kind = FIXED if isinstance(high, int | np.integer) else OPEN
+        return fori_loop(low, high, counted(kind, body), start)
+
+    replacements: dict[str, Callable[..., Any]] = {
+        "scan": lambda body, *rest, **named: scan(counted(FIXED, body), *rest, **named),
+        "while_loop": lambda test, body, start: while_loop(test, counted(OPEN, body), start),
+        "fori_loop": counted_fori,
+        "platform_dependent": lambda *inputs, **paths: paths[path](*inputs),
+    }
+    with ExitStack() as stack:
+        for name, replacement in replacements.items():
+            stack.enter_context(mock.patch.object(lax, name, replacement))
+        yield counts

@@ -1,0 +1,104 @@
+"""The whole wait of a user: each figure is a new process, from its start to its last file."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from jaxbayes_bench.machine import in_fresh_process
+from jaxbayes_bench.numpyro_peer import NumPyroPeer
+from jaxbayes_bench.workload import Case, Result
+
+LEAST_PATIENCE = 20.0
+
+
+def measure_waits(case: Case, peers: bool) -> Result:
+    """Time Python, each command, and NumPyro on one CSV file."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        model = in_fresh_process(_write_inputs, case, folder)
+        config, table, saved = folder / "job.toml", folder / "table.csv", folder / "cold/fit.nc"
+        ours = _python(folder / "cache 1", "ours", case.workload.name, config)
+        again = _python(folder / "cache 1", "ours", "", config)
+        waits = {"python": ours.pop("answered"), "python, warm": again["answered"]}
+        commands = {
+            "init": ["init", model, table],
+            "fit": ["fit", config, "--out", saved.parent],
+            "fit, warm": ["fit", config, "--out", folder / "warm"],
+            "predict": [
+                "predict",
+                saved,
+                table,
+                "--out",
+                folder / "new.csv",
+                *case.workload.asking,
+            ],
+            "report": ["report", saved, "--data", table, "--out", folder / "report.html"],
+        }
+        for label, arguments in commands.items():
+            waits[label] = _run(folder / "cache 2", "jaxbayes", *arguments)[2]
+        del ours["ended"]
+        result = case.label() | {"sampler": "jaxbayes", "waits": waits} | ours
+        for peer in case.workload.peers if peers else ():
+            if isinstance(peer, NumPyroPeer):
+                # Past this, the peer has lost both comparisons.
+                patience = max(LEAST_PATIENCE, waits["fit"], 2 * waits["fit, warm"])
+                result["numpyro"] = _peer_waits(peer, folder / "cache 3", config, patience)
+    return result
+
+
+def _peer_waits(peer: NumPyroPeer, cache: Path, config: Path, patience: float) -> Result:
+    try:
+        cold = _python(cache, "numpyro", json.dumps(asdict(peer)), config, patience)
+    except subprocess.TimeoutExpired:
+        return {"over": patience}
+    warm = _python(cache, "numpyro", json.dumps(asdict(peer)), config)
+    return {
+        name + state: run[moment]
+        for state, run in (("", cold), (", warm", warm))
+        for name, moment in (("python", "answered"), ("plotted", "ended"))
+    }
+
+
+def _write_inputs(case: Case, folder: Path) -> str:
+    model, table = case.build()
+    table.to_csv(folder / "table.csv", index=False, float_format="%.6g")
+    arguments = {"name": type(model).__name__, **model.arguments()}
+    lines = [
+        f"model.{name} = {json.dumps(value)}"
+        for name, value in arguments.items()
+        if value not in (None, {})
+    ]
+    text = "\n".join(['data.path = "table.csv"', f"run.seed = {case.seed}", *lines])
+    (folder / "job.toml").write_text(text, encoding="utf-8")
+    return str(arguments["name"])
+
+
+def _python(cache: Path, who: str, detail: str, config: Path, patience: float | None = None) -> Any:
+    printed, began, seconds = _run(
+        cache, "jaxbayes_bench.cold", who, detail, config, patience=patience
+    )
+    figures = json.loads(printed.splitlines()[-1])
+    return figures | {"answered": figures["answered"] - began, "ended": seconds}
+
+
+def _run(
+    cache: Path, module: str, *arguments: object, patience: float | None = None
+) -> tuple[str, float, float]:
+    """Return what a module prints, when it began and how long it took."""
+    environment = os.environ | {
+        "JAX_COMPILATION_CACHE_DIR": str(cache),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    command, began = [sys.executable, "-m", module, *map(str, arguments)], time.time()
+    answer = subprocess.run(
+        command, capture_output=True, text=True, env=environment, timeout=patience, check=False
+    )
+    if answer.returncode not in (0, 3):
+        raise ChildProcessError(f"{module} {arguments[0]} failed: {answer.stderr[-1000:]}")
+    return answer.stdout, began, time.time() - began
