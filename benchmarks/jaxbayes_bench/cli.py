@@ -110,12 +110,16 @@ def scoreboard(
         same = not measure or earlier["hardware"] == record["hardware"]
         record = (record if measure else earlier) | {"results": earlier.get("results", []) * same}
         for name in names if measure else ():
-            new = [each | {"section": name} for each in map(_noted, SECTIONS[name](SEED))]
-            kept = [each for each in record["results"] if each["section"] != name]
-            record["results"] = kept + [
-                {k: v for k, v in each.items() if k != "moments"} for each in new
-            ]
+            labelled = (
+                {key: each[key] for key in each if key != "moments"} | {"section": name}
+                for each in SECTIONS[name](SEED)
+            )
+            new = _collect(labelled, out / "unfinished.json")["results"]
+            record["results"] = [
+                each for each in record["results"] if each["section"] != name
+            ] + new
             _write(record, path)
+            (out / "unfinished.json").unlink()
         typer.echo(f"Wrote {write_page(record, out)}")
 
 

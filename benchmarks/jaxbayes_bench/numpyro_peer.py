@@ -33,6 +33,7 @@ class NumPyroPeer:
     dense_mass: bool = True
     warmup: int = 500
     most_draws: int = 10**9
+    most_rows: int = 10**9
     contends: bool = True
 
     @property

@@ -21,7 +21,7 @@ def measure_waits(case: Case, peers: bool) -> Result:
     """Time Python, each command, and NumPyro on one CSV file."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        model = in_fresh_process(_write_inputs, case, folder)
+        model, rows = in_fresh_process(_write_inputs, case, folder)
         config, table, saved = folder / "job.toml", folder / "table.csv", folder / "cold/fit.nc"
         ours = _python(folder / "cache 1", "ours", case.workload.name, config)
         again = _python(folder / "cache 1", "ours", "", config)
@@ -45,7 +45,7 @@ def measure_waits(case: Case, peers: bool) -> Result:
         del ours["ended"]
         result = case.label() | {"sampler": "jaxbayes", "waits": waits} | ours
         for peer in case.workload.peers if peers else ():
-            if isinstance(peer, NumPyroPeer):
+            if isinstance(peer, NumPyroPeer) and rows <= peer.most_rows:
                 # Past this, the peer has lost both comparisons.
                 patience = max(LEAST_PATIENCE, waits["fit"], 2 * waits["fit, warm"])
                 result["numpyro"] = _peer_waits(peer, folder / "cache 3", config, patience)
@@ -57,6 +57,8 @@ def _peer_waits(peer: NumPyroPeer, cache: Path, config: Path, patience: float) -
         cold = _python(cache, "numpyro", json.dumps(asdict(peer)), config, patience)
     except subprocess.TimeoutExpired:
         return {"over": patience}
+    except ChildProcessError as error:
+        return {"failed": str(error)}
     warm = _python(cache, "numpyro", json.dumps(asdict(peer)), config)
     return {
         name + state: run[moment]
@@ -65,7 +67,7 @@ def _peer_waits(peer: NumPyroPeer, cache: Path, config: Path, patience: float) -
     }
 
 
-def _write_inputs(case: Case, folder: Path) -> str:
+def _write_inputs(case: Case, folder: Path) -> tuple[str, int]:
     model, table = case.build()
     table.to_csv(folder / "table.csv", index=False, float_format="%.6g")
     arguments = {"name": type(model).__name__, **model.arguments()}
@@ -76,7 +78,7 @@ def _write_inputs(case: Case, folder: Path) -> str:
     ]
     text = "\n".join(['data.path = "table.csv"', f"run.seed = {case.seed}", *lines])
     (folder / "job.toml").write_text(text, encoding="utf-8")
-    return str(arguments["name"])
+    return str(arguments["name"]), len(table)
 
 
 def _python(cache: Path, who: str, detail: str, config: Path, patience: float | None = None) -> Any:
@@ -100,5 +102,7 @@ def _run(
         command, capture_output=True, text=True, env=environment, timeout=patience, check=False
     )
     if answer.returncode not in (0, 3):
-        raise ChildProcessError(f"{module} {arguments[0]} failed: {answer.stderr[-1000:]}")
+        raise ChildProcessError(
+            f"{module} {arguments[0]} ended with {answer.returncode}: {answer.stderr[-1000:]}"
+        )
     return answer.stdout, began, time.time() - began

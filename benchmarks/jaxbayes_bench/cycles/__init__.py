@@ -59,7 +59,10 @@ def _jags_inputs(model: SkipTrack, table: pd.DataFrame) -> tuple[Arrays, Arrays]
 
 
 JAGS = jags_peer(Path(__file__).with_name("skiptrack.jags"), _jags_inputs, MONITORED, 300, 3000)
-GIBBS = partial(NumPyroPeer, discrete=True, dense_mass=False, warmup=200, most_draws=1000)
+# Its cost grows with the square of the cycles.
+GIBBS = partial(
+    NumPyroPeer, most_rows=10_000, discrete=True, dense_mass=False, warmup=200, most_draws=1000
+)
 SKIPTRACK_GIBBS, POISSON_GIBBS = GIBBS(MONITORED), GIBBS(["subject_rate", "subject_skip", *SKIPS])
 OUTPUTS = calling("cycles") | calling("subjects") | calling("predict", 20, with_table=True)
 

@@ -75,7 +75,9 @@ def waits(results: list[Result]) -> pd.DataFrame:
             row[f"{label}, warm"] = figure(warm, WARM_SPEEDUP * warm > limit)
             both = (_maybe(peer.get(each)) for each in (theirs, f"{theirs}, warm"))
             row[f"NumPyro{' with plots' * (name == 'fit')}, cold / warm"] = (
-                f"over {peer['over']:.0f}" if "over" in peer else " / ".join(filter(None, both))
+                f"over {peer['over']:.0f}"
+                if "over" in peer
+                else " / ".join(filter(None, both)) or ("failed" if peer else "not run")
             )
         rows.append(row)
     return pd.DataFrame(rows)
