@@ -1,8 +1,6 @@
 """What got worse between two files of results."""
 
-import json
 import math
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -20,21 +18,6 @@ COSTS = {
     "rounds": 2,
 }
 GAINS = "ess_per_second", "converged"
-
-
-def read_results(path: Path) -> dict[str, Any]:
-    """Open a file that one of the timing commands wrote."""
-    try:
-        record = json.loads(path.read_bytes())
-        if record["hardware"] and all(
-            {"workload", "sampler"} <= set(each) for each in record["results"]
-        ):
-            return dict(record)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error}") from error
-    except (ValueError, LookupError, TypeError):
-        pass
-    raise InputError(f"{path} does not hold the timings of jaxbayes-bench.")
 
 
 def compare(before: dict[str, Any], after: dict[str, Any], tolerance: float) -> pd.DataFrame:

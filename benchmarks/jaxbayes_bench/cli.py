@@ -1,6 +1,5 @@
 """The `jaxbayes-bench` command. Heavy imports wait until a command runs."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from jaxbayes.cli import plain_messages
-from jaxbayes.errors import InputError, require_between, require_known
-from jaxbayes.files import replacing
+from jaxbayes.errors import require_between
+from jaxbayes_bench import records
 
 app = typer.Typer(
     help="Time jaxbayes beside its peers, on simulated tables.",
@@ -95,31 +94,11 @@ def scoreboard(
     measure: Annotated[bool, typer.Option(help="Or only draw the page again.")] = True,
 ) -> None:
     """Measure the scoreboard, or some sections of it again, and write its page."""
-    from jaxbayes_bench import changes, machine
-    from jaxbayes_bench.scoreboard.page import RESULTS, write_page
-    from jaxbayes_bench.scoreboard.sections import SECTIONS, SEED
+    from jaxbayes_bench.scoreboard.page import write_page
+    from jaxbayes_bench.scoreboard.update import RESULTS, update
 
     with plain_messages():
-        names = [require_known(name, SECTIONS, "section") for name in sections or SECTIONS]
-        path, record = out / RESULTS, machine.in_fresh_process(machine.describe_machine)
-        earlier = changes.read_results(path) if path.exists() or not measure else record
-        if measure and sections and earlier["hardware"] != record["hardware"]:
-            raise InputError(
-                f"{path} is from other hardware. Measure all, or choose another --out."
-            )
-        same = not measure or earlier["hardware"] == record["hardware"]
-        record = (record if measure else earlier) | {"results": earlier.get("results", []) * same}
-        for name in names if measure else ():
-            labelled = (
-                {key: each[key] for key in each if key != "moments"} | {"section": name}
-                for each in SECTIONS[name](SEED)
-            )
-            new = _collect(labelled, out / "unfinished.json")["results"]
-            record["results"] = [
-                each for each in record["results"] if each["section"] != name
-            ] + new
-            _write(record, path)
-            (out / "unfinished.json").unlink()
+        record = update(out, sections or ()) if measure else records.read(out / RESULTS)
         typer.echo(f"Wrote {write_page(record, out)}")
 
 
@@ -134,9 +113,9 @@ def compare(
 
     with plain_messages():
         require_between("--tolerance", tolerance, 1, 1e6)
-        records = changes.read_results(before), changes.read_results(after)
-        table = changes.compare(*records, tolerance)
-    if records[0]["hardware"] != records[1]["hardware"]:
+        old, new = records.read(before), records.read(after)
+        table = changes.compare(old, new, tolerance)
+    if old["hardware"] != new["hardware"]:
         typer.echo("Warning: the files are from different hardware.", err=True)
     worse = table[table.pop("regressed")]
     typer.echo(f"{len(worse)} of {len(table)} figures are worse by over {tolerance:g} times.")
@@ -195,31 +174,14 @@ def backtest(
 
 
 def _collect(results: Iterable[Any], output: Path | None) -> dict[str, Any]:
-    """Write results as they come, so that an interruption loses none."""
-    from jaxbayes_bench import machine
-
-    record: dict[str, Any] = machine.in_fresh_process(machine.describe_machine) | {"results": []}
-    for result in results:
-        record["results"].append(_noted(result))
-        _write(record, output)
+    record = records.collect(results, output)
     typer.echo("{cpu}, {cores} cores in use, devices: {devices}".format(**record["hardware"]))
     return record
-
-
-def _noted(result: dict[str, Any]) -> dict[str, Any]:
-    typer.echo("Measured {workload} {size}: {sampler}".format(**result), err=True)
-    return result
 
 
 def _show(table: Any, settings: dict[str, Any], output: Path | None) -> None:
     from jaxbayes_bench.machine import describe_machine
 
-    _write(describe_machine() | settings | {"results": table.to_dict("records")}, output)
+    records.write(describe_machine() | settings | {"results": table.to_dict("records")}, output)
     formats = {"t": "{:g}".format}
     typer.echo(table.to_string(index=False, formatters=formats, float_format="{:.3f}".format))
-
-
-def _write(record: dict[str, Any], path: Path | None) -> None:
-    if path is not None:
-        with replacing(path) as partial:
-            partial.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")

@@ -185,7 +185,7 @@ def gaussian_z(adaptive, factorise):
     [
         pytest.param((), True, marks=pytest.mark.slow),
         ((3, 6), False),
-        pytest.param((2, 1, 3, 3), True, marks=pytest.mark.slow),
+        ((2, 1, 3, 3), True),
     ],
     ids=["no clusters", "fewer clusters than items", "more clusters than items"],
 )

@@ -47,7 +47,10 @@ def largest_z(start, kernel):
 
 def independence_z():
     def start(white, framed):
-        return independence.IndependenceState(jnp.zeros((128, 2)), white), ()
+        pairs, log_weights = independence.weigh(TARGET, white[None], framed, True)
+        return independence.IndependenceState(
+            jnp.zeros((128, 2)), pairs[0], log_weights[0], white
+        ), ()
 
     return largest_z(start, independence.independence_kernel(TARGET, True))
 

@@ -118,7 +118,6 @@ def test_a_job_killed_at_random_moments_resumes_to_the_same_draws(name, start, t
     )
 
 
-@pytest.mark.slow
 def test_four_devices_take_over_from_one_and_agree_with_it(survival, start, tmp_path):
     config, alone = survival
     process = start(config)

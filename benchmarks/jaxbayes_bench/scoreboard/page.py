@@ -10,7 +10,7 @@ from jaxbayes.files import replacing
 from jaxbayes_bench.scoreboard import plots, tables
 from jaxbayes_bench.scoreboard.sections import SECTIONS
 
-PAGE, RESULTS = "README.md", "results.json"
+PAGE = "README.md"
 # Each table's heading, the sections whose results it shows, and how.
 TABLES = {
     "Speed": (["speed"], tables.speed),

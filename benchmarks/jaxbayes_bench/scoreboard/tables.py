@@ -16,7 +16,8 @@ ROWS = "rows", "people", "patients", "days"
 
 def figure(value: float, missed: bool = False, unit: str = "") -> str:
     """Round to three digits, or to two below 10."""
-    text = f"{float(f'{value:.{2 if value < 10 else 3}g}'):,g}" if value < 1e6 else f"{value:,.0f}"
+    rounded = float(f"{value:.{2 if value < 10 else 3}g}")
+    text = f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
     return f"**{text}{unit}**" if missed else text + unit
 
 
@@ -77,7 +78,7 @@ def waits(results: list[Result]) -> pd.DataFrame:
             row[f"NumPyro{' with plots' * (name == 'fit')}, cold / warm"] = (
                 f"over {peer['over']:.0f}"
                 if "over" in peer
-                else " / ".join(filter(None, both)) or ("failed" if peer else "not run")
+                else " / ".join(filter(None, both)) or ("failed" if peer else "")
             )
         rows.append(row)
     return pd.DataFrame(rows)

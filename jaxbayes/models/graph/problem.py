@@ -13,11 +13,7 @@ from scipy.special import ndtri
 from jaxbayes.errors import InputError, listing
 from jaxbayes.model import Problem
 from jaxbayes.models.graph import checks
-from jaxbayes.models.graph.data import (
-    Survey,
-    describe_items,
-    describe_survey,
-)
+from jaxbayes.models.graph.data import Survey, describe_items, describe_survey
 from jaxbayes.models.graph.margins import Margin
 from jaxbayes.run.job import Job
 from jaxbayes.variables import Variable

@@ -21,13 +21,21 @@ from jaxbayes_kernels.smooth.target import Frame, Framed, Target, log_densities
 
 PAIRS = 64
 START_SPREAD = 2.0
+# Finite, so that a side of zero density is not taken for a failed chain.
+NO_WEIGHT = -1e30
 
 
 class IndependenceState(NamedTuple):
-    """The last batch of draws, and the whitened point whose pair is held at its end."""
+    """The last batch of draws, and the pair held at its end with the log weight of each side.
+
+    A chain begins with a pair of no weight, and takes its whitened `start` as its first proposal.
+    Weighing that in `init` would compile the likelihood once more.
+    """
 
     positions: Float[Array, "batch size"]
-    white: Float[Array, " size"]
+    pair: Float[Array, "2 size"]
+    log_weights: Float[Array, " 2"]
+    start: Float[Array, " size"]
 
 
 def propose(key: PRNGKeyArray, count: int, frame: Frame) -> tuple[Array, Array]:
@@ -50,8 +58,7 @@ def weigh(target: Target, white: Array, framed: Framed, on_cpu: bool) -> tuple[A
     offsets = white @ frame.root.T
     pairs = frame.centre + jnp.stack([offsets, -offsets], 1)
     densities = log_densities(target, pairs.reshape(-1, size), framed, on_cpu).reshape(-1, 2)
-    # Kept finite, so that a side of zero density is not taken for a failed chain.
-    return pairs, jnp.maximum(densities - log_proposal[:, None], -1e30)
+    return pairs, jnp.maximum(densities - log_proposal[:, None], NO_WEIGHT)
 
 
 @lru_cache(maxsize=32)
@@ -61,15 +68,23 @@ def independence_kernel(target: Target, on_cpu: bool) -> Kernel:
     def init(key: PRNGKeyArray, framed: Framed) -> IndependenceState:
         centre = framed.frame.centre
         white = START_SPREAD * jax.random.normal(key, centre.shape, centre.dtype)
-        return IndependenceState(jnp.tile(centre, (2 * PAIRS, 1)), white)
+        return IndependenceState(
+            jnp.tile(centre, (2 * PAIRS, 1)),
+            jnp.tile(centre, (2, 1)),
+            jnp.full(2, NO_WEIGHT, centre.dtype),
+            white,
+        )
 
     def update(
         key: PRNGKeyArray, state: IndependenceState, tuning: Any, framed: Framed
     ) -> tuple[IndependenceState, Info]:
         white, (accept, side, cross) = propose(key, PAIRS, framed.frame)
-        # Weighing the held pair again costs less than compiling its weights into the start.
-        white = jnp.concatenate([state.white[None], white])
+        white = white.at[0].set(
+            jnp.where(state.log_weights.max() > NO_WEIGHT, white[0], state.start)
+        )
         pairs, log_weights = weigh(target, white, framed, on_cpu)
+        pairs = jnp.concatenate([state.pair[None], pairs])
+        log_weights = jnp.concatenate([state.log_weights[None], log_weights])
         held = _held(jnp.logaddexp(*log_weights.T), accept)
         pairs, log_weights = pairs[held], log_weights[held]
         # A Gibbs draw of the side, then a Metropolis step to the other one.
@@ -79,7 +94,9 @@ def independence_kernel(target: Target, on_cpu: bool) -> Kernel:
         sides = jnp.stack([first, second], 1)[..., None]
         positions = jnp.where(sides, pairs[:, 1:], pairs[:, :1]).reshape(state.positions.shape)
         acceptance = (held == jnp.arange(1, PAIRS + 1)).mean(dtype=white.dtype)
-        return IndependenceState(positions, white[held[-1]]), {"acceptance": acceptance}
+        return IndependenceState(positions, pairs[-1], log_weights[-1], state.start), {
+            "acceptance": acceptance
+        }
 
     def record(state: IndependenceState, framed: Framed) -> Record:
         kept, averages = jax.vmap(target.record, (0, None))(state.positions, framed.data.shared)
