@@ -43,8 +43,9 @@ def row_figures(values: NDArray[Any], prob: float) -> NDArray[np.float64]:
     with np.errstate(invalid="ignore", over="ignore"):
         first = (ordered[:, span:] - ordered[:, : size - span].astype(float)).argmin(1)
         low, high = ordered[rows, first], ordered[rows, first + span]
-        mean = ordered.mean(1, dtype=float)
-        apart = ordered - mean[:, None]
+        apart = ordered.astype(float)
+        mean = apart.mean(1)
+        apart -= mean[:, None]
         sd = np.sqrt(np.vecdot(apart, apart) / max(size - 1, 1))
     return np.where(np.isnan(mean)[:, None], np.nan, np.column_stack([mean, sd, low, high]))
 

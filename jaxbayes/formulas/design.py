@@ -22,7 +22,8 @@ from jaxbayes.formulas.syntax import MATHEMATICS, MOST_TERMS, Predictors
 type Matrix = NDArray[np.float64]
 
 CONTEXT = {name: getattr(np, name) for name in MATHEMATICS}
-_OPTIONS: dict[str, Any] = {"output": "numpy", "na_action": "ignore"}
+# A frame is filled by columns, several times faster than formulaic fills an array.
+_OPTIONS: dict[str, Any] = {"output": "pandas", "na_action": "ignore"}
 
 
 @dataclass(frozen=True)

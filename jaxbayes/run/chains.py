@@ -98,7 +98,7 @@ class Chains:
 
     @property
     def adapts_on_host(self) -> bool:
-        """Whether warm-up must stop after each sweep, to let the kernel see all groups."""
+        """Whether warm-up must stop between sweeps, to let the kernel see all groups."""
         return self.kernel.adapt is not None and self.count > self.layout.group_size
 
     def advance(self, records: int, thin: int, adapting: bool = False) -> Record:

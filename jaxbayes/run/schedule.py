@@ -29,6 +29,7 @@ FIRST_CHECK_DRAWS = 1000
 FIRST_CHECK_CHAIN_DRAWS = 20
 CHECK_GROWTH = 1.2
 WARMUP_PHASES = 4
+GAP_GROWTH_SWEEPS = 10
 # A sweep holds its state, the next one and temporaries of like size.
 STATE_COPIES = 4
 # A call should end within about this many seconds, or a signal would have to wait.
@@ -97,10 +98,10 @@ class Schedule:
         while self.phases_done < self.phases:
             if (left := self.warmup * (self.phases_done + 1) // self.phases - chains.sweep) > 0:
                 self.status = "Warming up", chains.sweep, self.warmup
-                sweeps = (
-                    1 if chains.adapts_on_host else min(left, chains.layout.chunk_sweeps, self.pace)
-                )
-                return Work(1, sweeps, True)
+                # A gap that followed the pace would make the draws depend on the clock.
+                gap = int(np.clip(chains.sweep // GAP_GROWTH_SWEEPS, 1, chains.kernel.adapt_gap))
+                most = gap if chains.adapts_on_host else self.pace
+                return Work(1, min(left, chains.layout.chunk_sweeps, most), True)
             self.phases_done += 1
             with self._timed("warmup"):
                 chains.revise(self.phases_done / self.phases)

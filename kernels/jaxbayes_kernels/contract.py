@@ -58,6 +58,8 @@ class Kernel(NamedTuple):
             then has a leading axis of this length.
         warmup: The default number of warm-up sweeps.
         name: What a fit calls this sampler.
+        adapt_gap: Where the chains must stop to meet, the most sweeps between calls of `adapt`,
+            which sees only the last. The gap grows from 1 as warm-up goes on.
     """
 
     init: Callable[[PRNGKeyArray, Data], State]
@@ -71,6 +73,7 @@ class Kernel(NamedTuple):
     batch: int | None = None
     warmup: int = 200
     name: str = "gibbs"
+    adapt_gap: int = 1
 
     def step(
         self, key: PRNGKeyArray, state: State, tuning: Tuning, data: Data

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 import jaxbayes as jb
+from jaxbayes.models.regression import assessment
 from jaxbayes.report.plotting import to_svg
 
 
@@ -66,6 +68,29 @@ def test_fit_statistics_match_their_definitions(logit, patients):
         died.sum() * (1 - died).sum()
     )
     assert f"area {area:.3f}" in to_svg(logit.plot_roc())
+
+
+@pytest.mark.parametrize("outcomes", ["a", "a + b"])
+def test_quadrature_gives_the_loo_of_the_draws(outcomes, monkeypatch):
+    model = (jb.BivariateLogistic if "b" in outcomes else jb.BinaryRegression)(f"{outcomes} ~ x")
+    table = model.simulate(2000, seed=1).table
+    table.loc[:5, "x"] *= 8
+    fit = model.fit(table, seed=1)
+    monkeypatch.setattr(assessment, "LITTLE_WORK", 0)
+    quick = replace(fit).assessment
+    monkeypatch.undo()
+    full = fit.assessment
+    same = np.isclose(quick.loo.pointwise.elpd, full.loo.pointwise.elpd, rtol=1e-13, atol=0)
+    assert 0 < same.sum() < 1000
+    smoothed = full.loo.pointwise.pareto_k.notna()
+    np.testing.assert_allclose(
+        quick.loo.pointwise.pareto_k[smoothed], full.loo.pointwise.pareto_k[smoothed], atol=1e-3
+    )
+    # The draws give p_loo as a sum of variances, with at least this Monte Carlo error.
+    error = np.sqrt(2 * full.loo.p_loo / (fit.run.chains * fit.run.draws))
+    for figure in ("elpd", "p_loo", "dic", "se"):
+        assert getattr(quick.loo, figure) == pytest.approx(getattr(full.loo, figure), abs=error / 4)
+    np.testing.assert_allclose(quick.risks, full.risks, atol=1e-4)
 
 
 def test_loo_of_a_small_table_matches_leaving_each_row_out():

@@ -157,8 +157,12 @@ def test_float64_holds_in_every_thread_and_nowhere_else():
     assert jnp.zeros(1).dtype == np.float32
 
 
-@pytest.mark.parametrize("size", [3, 50_000], ids=["one group", "several groups"])
-def test_adaptation_sees_all_chains_and_ends_with_warm_up(size):
+@pytest.mark.parametrize(
+    ("size", "gap", "calls"),
+    [(3, 1, 40), (50_000, 1, 40), (50_000, 2, 30)],
+    ids=["one group", "several groups", "with a gap after 20 sweeps"],
+)
+def test_adaptation_sees_all_chains_and_ends_with_warm_up(size, gap, calls):
     def count(key, state, tuning, data):
         return jnp.full_like(state, tuning), {"one": jnp.ones(())}
 
@@ -168,8 +172,9 @@ def test_adaptation_sees_all_chains_and_ends_with_warm_up(size):
         record,
         init_tuning=lambda data: jnp.zeros(()),
         adapt=lambda tuning, states, infos: tuning + infos["one"].sum(),
+        adapt_gap=gap,
     )
-    assert (sample(job(kernel, size), chains=3, warmup=11, draws=2).draws["x"] == 33).all()
+    assert (sample(job(kernel, size), chains=3, warmup=40, draws=2).draws["x"] == 3 * calls).all()
 
 
 def test_a_kernel_may_change_its_program_and_state_between_phases():

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from jaxbayes.formulas.priors import Coordinates
 from jaxbayes.models.cycles import checks, packing
 from jaxbayes.models.cycles.data import Records
 from jaxbayes.run import program
+from jaxbayes.slabs import in_parallel
 from jaxbayes.tables import Values
 from jaxbayes_kernels.cycles import people
 from jaxbayes_kernels.cycles.model import Population
@@ -22,9 +24,8 @@ from jaxbayes_kernels.shapes import bucket
 if TYPE_CHECKING:
     from jaxbayes.models.cycles.fit import CycleFit, PoissonFit, SkipTrackFit
 
-DRAWS = 1000
-# More people than this get a quarter of those draws each.
-MANY_PEOPLE = 2000
+# People are drawn in several chains, which share the cores. Very many people get fewer draws.
+CHAINS, DRAWS, FEWER_DRAWS, MANY_PEOPLE = 4, 1000, 256, 2000
 BATCH = 128
 # Small histories are all padded to this many people and cycles, and share their compiled code.
 FEWEST_PLACES = 256
@@ -100,7 +101,10 @@ def poisson(fit: "PoissonFit", records: Records) -> Forecaster:
     counts = fit.model.counts
     data = packing.poisson_data(layout, Hyperparameters(**fit.hyperparameters))
     rate, propensity = _draw(
-        layout, (people.poisson_people, counts, draws), data._replace(shown=NOBODY, watched=NOBODY)
+        layout,
+        (people.poisson_people, counts),
+        np.arange(draws),
+        data._replace(shown=NOBODY, watched=NOBODY),
     )
     # The chance of each number of days in 0 to `counts` cycles, at each rate of the grid.
     days = np.arange(int(counts * np.exp(log_grid[-1]) * 1.2) + 30)
@@ -143,12 +147,17 @@ def _setting(fit: "CycleFit", records: Records) -> tuple[packing.Layout, Values,
         records, fit.model.counts, partial(bucket, least=FEWEST_PLACES), typical
     )
     log_grid = np.log(np.geomspace(SHORTEST * typical, LONGEST * typical, GRID_POINTS))
-    return layout, log_grid, DRAWS if layout.people <= MANY_PEOPLE else DRAWS // 4
+    return layout, log_grid, DRAWS if layout.people <= MANY_PEOPLE else FEWER_DRAWS
 
 
-def _draw(layout: packing.Layout, sampler: tuple[Any, ...], *inputs: Any) -> Any:
+def _draw(layout: packing.Layout, sampler: tuple[Any, ...], by_draw: Any, data: Any) -> Any:
     """Return both of each person's parameters, as 2 × person × draw."""
-    draws = program.host_call(_seeded, "float32", *sampler)(inputs)
+
+    def chain(number: int) -> Any:
+        own = jax.tree.map(lambda leaf: np.split(leaf, CHAINS)[number], by_draw)
+        return program.host_call(_seeded, "float32", *sampler)((number, own, data))
+
+    draws = np.concatenate(in_parallel(chain, range(CHAINS)))
     slab, slot = np.divmod(layout.packing.person_at, draws.shape[-1])
     return draws[:, slab, :, slot].transpose(2, 0, 1)
 
@@ -161,5 +170,5 @@ def _between(values: Values, grid: Values) -> tuple[NDArray[np.intp], Values]:
 
 
 def _seeded(function: Callable[..., Any], *arguments: Any) -> Any:
-    *fixed, inputs = arguments
-    return function(*fixed, program.derive_key(0), *inputs)
+    *fixed, (chain, *inputs) = arguments
+    return function(*fixed, program.derive_key(0, chain), *inputs)

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxbayes import tables
 from jaxbayes.intervals import describe
 from jaxbayes.models.regression.data import Sample, Values
-from jaxbayes.models.regression.prediction import log_probability
+from jaxbayes.models.regression.probabilities import risks
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
@@ -48,23 +48,25 @@ def marginal_effects(
         rests = [
             (
                 coef[:, columns],
-                at_mean - present @ coef[0, columns],
+                at_mean - np.dot(present, coef[0, columns]),
                 by_draw - present[some] @ coef[:, columns].T,
             )
             for coef, at_mean, by_draw in margins
         ]
 
-        def risks(parts: Values, rests: Any = rests) -> Values:
+        def average_risks(parts: Values, rests: Any = rests) -> Values:
             chosen = parts[some] if len(parts) > 1 else parts
             averages = []
             for own, at_mean, by_draw in rests:
                 spread = _risk(link, by_draw + chosen @ own.T, some_weights)
-                whole = _risk(link, at_mean + parts @ own[0], weights)
+                whole = _risk(link, at_mean + np.dot(parts, own[0]), weights)
                 averages.append(whole + spread[1:] - spread[0])
             return np.array(averages)
 
         reference, contrasts = _contrasts(cells, name in design.predictors.declared_factors)
-        before, *after = map(risks, map(build, [reference, *(each[1] for each in contrasts)]))
+        before, *after = map(
+            average_risks, map(build, [reference, *(each[1] for each in contrasts)])
+        )
         for (contrast, _, per), changed in zip(contrasts, after, strict=True):
             for outcome, effect in zip(fit.model.outcomes, (changed - before) / per, strict=True):
                 rows[outcome, name, contrast] = effect
@@ -78,14 +80,14 @@ def marginal_effects(
 
 
 def _risk(link: str, predictor: Values, weights: Values) -> Any:
-    return weights @ np.exp(log_probability(link, [predictor], [1])) / weights.sum()
+    return weights @ risks(link, [predictor])[0] / weights.sum()
 
 
 def _contrasts(cells: pd.Series, declared_factor: bool) -> tuple[Any, list[tuple[str, Any, float]]]:
     """Give a column's reference setting, then each other with its name and its distance."""
     if cells.dtype == "category":
         first, *others = cells.cat.categories
-    elif declared_factor or cells.isin([cells.min(), cells.max()]).all():
+    elif declared_factor or not cells.between(cells.min(), cells.max(), "neither").any():
         first, *others = sorted(cells.unique())
     else:
         # Kept within the range, outside which a spline is not defined.

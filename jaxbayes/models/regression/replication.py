@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaxbayes.checking import REPLICATES, Replicated, observed_first
 from jaxbayes.models.regression.data import CELL_SIGNS
-from jaxbayes.models.regression.prediction import linear_predictors, log_probability
+from jaxbayes.models.regression.probabilities import cell_probabilities, linear_predictors
 from jaxbayes.tables import Values
 from jaxbayes.variables import evenly_spaced
 
@@ -32,8 +32,8 @@ def replicate(fit: "RegressionFit", table: pd.DataFrame, prior: bool, seed: int)
     predictors = linear_predictors(
         sample.matrices, _prior(fit, table, rng) if prior else posterior, rows
     )
-    chances = np.exp(
-        np.stack([log_probability(fit.model.likelihood, predictors, cell) for cell in cells], -1)
+    chances = np.stack(
+        cell_probabilities(fit.model.likelihood, predictors, fit.run.dtype), -1, dtype=float
     )
     people = counts.sum(1)
     simulated = rng.multinomial(

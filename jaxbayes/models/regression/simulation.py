@@ -11,7 +11,7 @@ from jaxbayes.formulas import Design, expand_dot
 from jaxbayes.formulas.simulation import simulate_coefficients, simulate_covariates
 from jaxbayes.model import Simulation
 from jaxbayes.models.regression.data import CELL_SIGNS, Values
-from jaxbayes.models.regression.prediction import log_probability
+from jaxbayes.models.regression.probabilities import cell_probabilities
 from jaxbayes.reading import as_frame
 from jaxbayes_kernels.regression import by_predictor
 
@@ -63,9 +63,7 @@ def simulate(
             },
         )
     predictors = [(matrix @ part)[:, None] for (_, matrix), part in zip(built, parts, strict=True)]
-    chances = np.exp(
-        np.hstack([log_probability(model.likelihood, predictors, cell) for cell in cells])
-    )
+    chances = np.hstack(cell_probabilities(model.likelihood, predictors))
     return Simulation(
         table.assign(**_outcomes(rng, model, chances / chances.sum(1, keepdims=True), cells)), truth
     )

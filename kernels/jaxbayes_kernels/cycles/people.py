@@ -53,8 +53,8 @@ def skiptrack_people(
     )
 
 
-def poisson_people(counts: int, draws: int, key: PRNGKeyArray, data: PoissonData) -> PeopleDraws:
-    """Draw each person's rate and propensity."""
+def poisson_people(counts: int, key: PRNGKeyArray, draws: Array, data: PoissonData) -> PeopleDraws:
+    """Draw each person's rate and propensity, once for each entry of `draws`."""
 
     def sweep(key: PRNGKeyArray, state: Any, _: Any) -> Any:
         return poisson.poisson_kernel(counts).step(key, state, (), data)[0]
@@ -63,7 +63,7 @@ def poisson_people(counts: int, draws: int, key: PRNGKeyArray, data: PoissonData
         key,
         sweep,
         poisson.init(key, data),
-        jnp.arange(draws),
+        draws,
         lambda state: jnp.stack(state[:2], 1),
     )
 

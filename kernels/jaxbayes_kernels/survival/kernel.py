@@ -96,6 +96,7 @@ def survival_kernel(room: int, ordered: bool = False) -> Kernel:
         revise,
         warmup=200,
         name="tuned",
+        adapt_gap=4,
     )
 
 
