@@ -58,7 +58,8 @@ def _jags_inputs(model: SkipTrack, table: pd.DataFrame) -> tuple[Arrays, Arrays]
     return given, start
 
 
-JAGS = jags_peer(Path(__file__).with_name("skiptrack.jags"), _jags_inputs, MONITORED, 300, 3000)
+# A short run can miss a person's rarer mode, and then overstates the ESS many times.
+JAGS = jags_peer(Path(__file__).with_name("skiptrack.jags"), _jags_inputs, MONITORED, 300, DRAWS)
 # Its cost grows with the square of the cycles.
 GIBBS = partial(
     NumPyroPeer, most_rows=10_000, discrete=True, dense_mass=False, warmup=200, most_draws=1000
