@@ -33,7 +33,7 @@ def main() -> None:
     """Fit Bayesian models for health research."""
     # Imports and tracing make millions of lasting objects, which Python would otherwise keep
     # scanning, and at its exit for most of a second.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 
 

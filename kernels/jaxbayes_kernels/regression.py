@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax.scipy.special import erfc
 from jaxtyping import Array, Float
@@ -99,6 +100,12 @@ def bivariate(predictors: Sequence[Array], signs: Sequence[Array]) -> Array:
 
 LIKELIHOODS: dict[str, LogProbability] = {
     each.__name__: each for each in (logit, probit, cloglog, bivariate)
+}
+# The chance of the event, at a third of the cost of going through its log.
+INVERSE_LINKS: dict[str, Callable[[Array], Array]] = {
+    "logit": jax.nn.sigmoid,
+    "probit": lambda value: erfc(value * -(0.5**0.5)) / 2,
+    "cloglog": lambda value: -jnp.expm1(-jnp.exp(value)),
 }
 
 

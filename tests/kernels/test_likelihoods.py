@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxbayes_kernels.regression import LIKELIHOODS, bivariate
+from jaxbayes_kernels.regression import INVERSE_LINKS, LIKELIHOODS, bivariate
 
 GRID = [-40, -13, -11, -3, -0.25, 0, 1e-3, 2, 9, 40]
 
@@ -38,6 +38,14 @@ def cases(name):
         [-40, -3, 0, 1.5, 40], [-40, -1, 0, 7, 39], [-40, -2, 0, 1e-4, 5, 40]
     )
     return list(itertools.product(points, [(1, 1), (1, -1), (-1, 1), (-1, -1), (1, 0), (0, -1)]))
+
+
+@pytest.mark.parametrize("name", INVERSE_LINKS)
+def test_inverse_links_keep_the_digits_of_small_risks(name):
+    with mp.workdps(400):
+        expected = [float(mp.exp(exact(name, [mp.mpf(value)], [1]))) for value in GRID]
+    found = INVERSE_LINKS[name](jnp.array(GRID))
+    np.testing.assert_allclose(found, expected, rtol=2e-5, atol=1e-37)
 
 
 @pytest.mark.parametrize("name", LIKELIHOODS)

@@ -28,10 +28,9 @@ def registry(likelihood: str, size: Size, seed: int) -> tuple[Any, pd.DataFrame]
         lambda z: 1.0 * (z > 1),
         lambda z: 900 * np.exp(z / 2),
     )
-    columns = {
-        f"x{number}": kinds[number % 5](0.5 * common + 0.87 * rng.normal(size=rows))
-        for number in range(terms - 1)
-    }
+    columns, values = [f"x{number}" for number in range(terms - 1)], np.empty((terms - 1, rows))
+    for number, column in enumerate(values):
+        column[:] = kinds[number % 5](0.5 * common + 0.87 * rng.normal(size=rows))
     predictors = " + ".join(columns) or "1"
     model: Any = (
         BivariateLogistic(f"y1 + y2 ~ {predictors}")
@@ -39,7 +38,7 @@ def registry(likelihood: str, size: Size, seed: int) -> tuple[Any, pd.DataFrame]
         else BinaryRegression(f"y ~ {predictors}", link=likelihood)
     )
     return model, model.simulate(
-        covariates=pd.DataFrame(columns, range(rows), copy=False), seed=seed
+        covariates=pd.DataFrame(values.T, columns=columns, copy=False), seed=seed
     ).table
 
 

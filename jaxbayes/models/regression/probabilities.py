@@ -10,7 +10,7 @@ from jax import lax
 from jaxbayes.models.regression.data import CELL_SIGNS, Values
 from jaxbayes.run import program
 from jaxbayes.slabs import SLAB_VALUES, in_parallel
-from jaxbayes_kernels.regression import LIKELIHOODS, by_predictor
+from jaxbayes_kernels.regression import INVERSE_LINKS, LIKELIHOODS, by_predictor
 
 # Of the four cells, each that has an outcome, with the one that differs only in lacking it.
 RIVALS = (0, 2), (1, 3), (0, 1), (2, 3)
@@ -70,7 +70,7 @@ def _cells(likelihood: str, *predictors: Any) -> list[Any]:
 
 def _risks(likelihood: str, *predictors: Any) -> list[Any]:
     if len(predictors) == 1:
-        return [jnp.exp(LIKELIHOODS[likelihood](predictors, [jnp.ones_like(predictors[0])]))]
+        return [INVERSE_LINKS[likelihood](predictors[0])]
     logs = lax.optimization_barrier(_log_cells(likelihood, predictors))
     cells = list(jnp.exp(logs))
     margins = [jnp.minimum(cells[0] + only, 1) for only in cells[1:3]]
