@@ -183,7 +183,9 @@ def test_exactly_the_derived_pair_is_found(seed, rows, share, sign):
 
 
 @short_run
-def test_a_hundred_tables_of_one_shape_share_one_compile(model, fit, compiles):
+def test_a_hundred_tables_of_one_shape_share_one_compile(model, survey, compiles):
+    model.fit(survey, seed=1)
+    compiles.clear()
     process = psutil.Process()
     for seed in range(100):
         partial = np.eye(6)

@@ -186,6 +186,8 @@ def test_a_saved_fit_whose_formula_was_changed_runs_no_code(logit, patients, tmp
 
 
 def test_tables_of_one_shape_share_their_compiled_code(logit, registry, compiles):
+    logit.model.fit(registry.table, seed=1)
+    compiles.clear()
     for seed in range(5):
         table, truth = logit.model.simulate(
             covariates=registry.table.drop(columns="died"), seed=seed
