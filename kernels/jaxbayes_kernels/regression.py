@@ -101,7 +101,7 @@ def bivariate(predictors: Sequence[Array], signs: Sequence[Array]) -> Array:
 LIKELIHOODS: dict[str, LogProbability] = {
     each.__name__: each for each in (logit, probit, cloglog, bivariate)
 }
-# The chance of the event, at a third of the cost of going through its log.
+# The chance of the event, without the cost of going through its log.
 INVERSE_LINKS: dict[str, Callable[[Array], Array]] = {
     "logit": jax.nn.sigmoid,
     "probit": lambda value: erfc(value * -(0.5**0.5)) / 2,

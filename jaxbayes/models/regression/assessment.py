@@ -9,7 +9,7 @@ from scipy.special import xlogy
 
 from jaxbayes import tables
 from jaxbayes.loo import EVEN_VARIANCE, TERMS, Loo, loo_terms
-from jaxbayes.models.regression.data import CELL_SIGNS, Sample, Values
+from jaxbayes.models.regression.data import Sample, Values, cell_signs
 from jaxbayes.models.regression.probabilities import linear_predictors, log_probability
 from jaxbayes.slabs import by_slabs
 from jaxbayes_kernels.regression import by_predictor
@@ -123,7 +123,7 @@ def _by_quadrature(fit: "RegressionFit", sample: Sample, draws: list[Values]) ->
 
 def _null_log_likelihood(sample: Sample) -> float:
     """Maximise the likelihood without covariates. A row with one outcome allows two cells."""
-    cells = np.array(CELL_SIGNS if len(sample.signs) == 2 else [(1,), (-1,)])
+    cells = cell_signs(len(sample.signs))
     counts = pd.Series(sample.weights).groupby(list(sample.signs)).sum()
     allows = (counts.index.to_frame().to_numpy()[:, None] * cells >= 0).all(2)
     shares = np.full(len(cells), 1 / len(cells))

@@ -63,6 +63,11 @@ class Sample:
         return np.flatnonzero(self.kept)[self.row]
 
 
+def cell_signs(outcomes: int) -> NDArray[np.int64]:
+    """Give cell × outcome signs for one outcome or two, with the events first."""
+    return np.array(CELL_SIGNS if outcomes == 2 else [(1,), (-1,)])
+
+
 def single_outcomes(table: pd.DataFrame, names: Sequence[str], events: Sequence[Any]) -> Outcomes:
     """Read outcomes of one person a row. A row is usable if it has any of them."""
     coded = [

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbayes.models.regression.data import CELL_SIGNS, Values
+from jaxbayes.models.regression.data import Values, cell_signs
 from jaxbayes.run import program
 from jaxbayes.slabs import SLAB_VALUES, in_parallel
 from jaxbayes_kernels.regression import INVERSE_LINKS, LIKELIHOODS, by_predictor
@@ -60,7 +60,7 @@ def _log_probability(likelihood: str, *arrays: Any) -> list[Any]:
 
 
 def _log_cells(likelihood: str, predictors: Sequence[Any]) -> Any:
-    signs = np.array(CELL_SIGNS if len(predictors) > 1 else [(1,), (-1,)], predictors[0].dtype)
+    signs = cell_signs(min(len(predictors), 2)).astype(predictors[0].dtype)
     return LIKELIHOODS[likelihood](predictors, list(signs.T[..., None]))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.checking import REPLICATES, Replicated, observed_first
-from jaxbayes.models.regression.data import CELL_SIGNS
+from jaxbayes.models.regression.data import cell_signs
 from jaxbayes.models.regression.probabilities import cell_probabilities, linear_predictors
 from jaxbayes.tables import Values
 from jaxbayes.variables import evenly_spaced
@@ -23,7 +23,7 @@ def replicate(fit: "RegressionFit", table: pd.DataFrame, prior: bool, seed: int)
     A linear predictor matches the ends of a range by construction, and a bend shows in between.
     """
     rng, sample, outcomes = np.random.default_rng(seed), fit.sample, fit.model.outcomes
-    cells = np.array(CELL_SIGNS if len(outcomes) == 2 else [(1,), (-1,)])
+    cells = cell_signs(len(outcomes))
     seen = (sample.signs.T[:, None] == cells).all(2) * sample.weights[:, None]
     counts = np.column_stack([np.bincount(sample.row, each) for each in seen.T])
     rows = np.flatnonzero(counts.any(1))

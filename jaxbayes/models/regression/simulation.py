@@ -10,7 +10,7 @@ from jaxbayes.errors import require_count, require_known
 from jaxbayes.formulas import Design, expand_dot
 from jaxbayes.formulas.simulation import simulate_coefficients, simulate_covariates
 from jaxbayes.model import Simulation
-from jaxbayes.models.regression.data import CELL_SIGNS, Values
+from jaxbayes.models.regression.data import Values, cell_signs
 from jaxbayes.models.regression.probabilities import cell_probabilities
 from jaxbayes.reading import as_frame
 from jaxbayes_kernels.regression import by_predictor
@@ -41,12 +41,11 @@ def simulate(
     if len(built) == 1:
         parts = [simulate_coefficients(rng, *built[0], MARGIN, SPREAD, coef)]
         truth = xr.Dataset({"coef": ("term", parts[0])}, {"term": built[0][0].names})
-        cells: list[Any] = [(1,), (-1,)]
     else:
         keys = [*model.outcomes, "association"]
         for key in coef:
             require_known(key, keys, "part of coef named")
-        built, cells = list(by_predictor(built)), CELL_SIGNS
+        built = list(by_predictor(built))
         parts = [
             simulate_coefficients(rng, *own, level, SPREAD, coef.get(key, {}))
             for own, level, key in zip(built, (MARGIN, MARGIN, ASSOCIATION), keys, strict=True)
@@ -65,20 +64,18 @@ def simulate(
     predictors = [(matrix @ part)[:, None] for (_, matrix), part in zip(built, parts, strict=True)]
     chances = np.hstack(cell_probabilities(model.likelihood, predictors))
     return Simulation(
-        table.assign(**_outcomes(rng, model, chances / chances.sum(1, keepdims=True), cells)), truth
+        table.assign(**_outcomes(rng, model, chances / chances.sum(1, keepdims=True))), truth
     )
 
 
-def _outcomes(
-    rng: np.random.Generator, model: Any, chances: Values, cells: list[Any]
-) -> dict[str, Any]:
+def _outcomes(rng: np.random.Generator, model: Any, chances: Values) -> dict[str, Any]:
     trials, counts = getattr(model, "trials", None), getattr(model, "counts", None)
     sizes = rng.poisson(MEAN_TRIALS, len(chances)) if trials or counts else 1
     drawn = rng.multinomial(sizes, chances)
     columns = {} if model.weights is None else {model.weights: np.ones(len(chances), int)}
     if counts:
         return columns | dict(zip(counts, drawn.T, strict=True))
-    events = drawn @ (np.array(cells) > 0)
+    events = drawn @ (cell_signs(len(model.outcomes)) > 0)
     return (
         columns
         | dict(zip(model.outcomes, events.T, strict=True))
