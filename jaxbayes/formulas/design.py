@@ -3,8 +3,8 @@
 import json
 import math
 import warnings
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -24,6 +24,11 @@ type Matrix = NDArray[np.float64]
 CONTEXT = {name: getattr(np, name) for name in MATHEMATICS}
 # A frame is filled by columns, several times faster than formulaic fills an array.
 _OPTIONS: dict[str, Any] = {"output": "pandas", "na_action": "ignore"}
+ESTIMABLE_WITHIN = 1e-9
+
+
+class NotEstimable(InputError):
+    """Some rows need a coefficient that the fitted table could not tell."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class Design:
         terms: The formula's term that each column comes from.
         levels: For each column of text, its levels, the reference first.
         state: formulaic's centres, scales, knots and categories.
+        left_out: Further columns of the formula, each with the weights by which it was a
+            combination of the matrix's in every fitted row.
     """
 
     text: str
@@ -42,10 +49,18 @@ class Design:
     terms: list[str]
     levels: dict[str, list[str]]
     state: dict[str, Any]
+    left_out: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, text: str, table: pd.DataFrame, kept: NDArray[np.bool_]) -> tuple[Self, Matrix]:
         """Learn the design from the `kept` rows, which have no gaps; return their matrix too."""
+        return cls.learn(text, table, kept)[:2]
+
+    @classmethod
+    def learn(
+        cls, text: str, table: pd.DataFrame, kept: NDArray[np.bool_]
+    ) -> tuple[Self, Matrix, list[list[Any]]]:
+        """Do as `fit` does, and also give each term's factors as formulaic evaluated them."""
         predictors = Predictors.parse(text)
         levels = {
             name: _levels(cells[kept])
@@ -54,7 +69,9 @@ class Design:
         }
         inputs = _inputs(predictors, levels, table, kept)
         _require_few_terms(predictors, inputs, levels)
-        matrix, spec = _evaluate(ModelSpec(predictors.parsed, **_OPTIONS), inputs, kept, predictors)
+        matrix, spec, factors = _evaluate(
+            ModelSpec(predictors.parsed, **_OPTIONS), inputs, kept, predictors
+        )
         state = {
             "transforms": spec.transform_state,
             "categories": {
@@ -66,7 +83,27 @@ class Design:
         names = [predictors.readable(name) for name in spec.column_names]
         terms = [predictors.readable(row.term) for row in spec.structure for _ in row.columns]
         plain = json.loads(json.dumps(state, default=lambda value: value.tolist()))
-        return cls(text, names, terms, levels, plain), matrix
+        by_term = [[factors[factor.expr] for factor in term.factors] for term in predictors.parsed]
+        return cls(text, names, terms, levels, plain), matrix, by_term
+
+    def without(self, combinations: Mapping[int, Matrix]) -> Self:
+        """Leave out some columns, given the weights by which each combines the others."""
+        kept = [at for at in range(len(self.names)) if at not in combinations]
+        return replace(
+            self,
+            names=[self.names[at] for at in kept],
+            terms=[self.terms[at] for at in kept],
+            left_out={
+                self.names[at]: {self.names[of]: float(weights[of]) for of in weights.nonzero()[0]}
+                for at, weights in combinations.items()
+            },
+        )
+
+    @cached_property
+    def factor_counts(self) -> dict[str, int]:
+        """By term, how many factors it multiplies."""
+        predictors = self.predictors
+        return {predictors.readable(term): len(term.factors) for term in predictors.parsed}
 
     @cached_property
     def predictors(self) -> Predictors:
@@ -82,8 +119,26 @@ class Design:
         return _inputs(self.predictors, self.levels, table, kept)
 
     def matrix(self, inputs: pd.DataFrame, kept: NDArray[np.bool_] | None = None) -> Matrix:
-        """Build the matrix of the `kept` rows of `inputs`."""
-        return _evaluate(self._spec, inputs, kept, self.predictors)[0]
+        """Build the matrix of the `kept` rows of `inputs`, refusing those it cannot estimate."""
+        whole, spec, _ = _evaluate(self._spec, inputs, kept, self.predictors)
+        if not self.left_out:
+            return whole
+        names = pd.Index(map(self.predictors.readable, spec.column_names))
+        matrix, extra = (
+            whole[:, names.get_indexer(list(own))] for own in (self.names, self.left_out)
+        )
+        weights = pd.DataFrame(self.left_out, self.names, dtype=float).fillna(0).to_numpy()
+        sizes = abs(extra) + (1 + abs(matrix)) @ abs(weights)
+        if (beyond := abs(extra - matrix @ weights) > ESTIMABLE_WITHIN * sizes).any():
+            rows = np.zeros(len(inputs), bool)
+            rows[slice(None) if kept is None else kept] = beyond.any(1)
+            needed = np.array(list(self.left_out))[beyond.any(0)].tolist()
+            raise NotEstimable(
+                f"The fit cannot estimate {tables.rows_named(rows)}: that needs {listing(needed)}, "
+                f"of which the fitted rows said nothing, as of an empty cell of an interaction. "
+                f"Leave those rows out, or fit a simpler formula."
+            )
+        return matrix
 
     def rows(self, table: pd.DataFrame, kept: NDArray[np.bool_]) -> Matrix:
         """Build the matrix of a table's `kept` rows."""
@@ -112,14 +167,18 @@ class Design:
             term for term, variables in spec.term_variables.items() if aliases & set(variables)
         ]
         part = spec.subset(terms)
-        positions = [spec.column_indices[name] for name in part.column_names]
+        names = [self.predictors.readable(name) for name in part.column_names]
+        positions = [self.names.index(name) for name in names if name not in self.left_out]
+        tied = set(self.left_out).union(*self.left_out.values()).intersection(names)
         others = set(self.predictors.columns) - aliases
         alone = not any(others & set(spec.term_variables[term]) for term in terms)
 
         def build(values: Any) -> Matrix:
-            rows = inputs.head(1) if alone and not np.ndim(values) else inputs
-            cells = pd.Series(values, rows.index, inputs[column].dtype)
-            return _evaluate(part, rows.assign(**{column: cells}), None, self.predictors)[0]
+            rows = inputs.head(1) if alone and not (tied or np.ndim(values)) else inputs
+            rows = rows.assign(**{column: pd.Series(values, rows.index, inputs[column].dtype)})
+            if tied:
+                return self.matrix(rows)[:, positions]
+            return _evaluate(part, rows, None, self.predictors)[0]
 
         return positions, build
 
@@ -197,7 +256,7 @@ def _require_few_terms(
 
 def _evaluate(
     spec: ModelSpec, inputs: pd.DataFrame, kept: NDArray[np.bool_] | None, predictors: Predictors
-) -> tuple[Matrix, Any]:
+) -> tuple[Matrix, Any, dict[str, Any]]:
     aliased = pd.DataFrame(
         {alias: inputs[name] for alias, name in predictors.columns.items()},
         inputs.index,
@@ -207,7 +266,8 @@ def _evaluate(
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", DataMismatchWarning)
-            built = spec.get_model_matrix(rows, context=CONTEXT)
+            materializer = spec.get_materializer(rows, CONTEXT)
+            built: Any = materializer.get_model_matrix(spec)
         matrix = np.asarray(built, float)
     except DataMismatchWarning as error:
         raise InputError(
@@ -227,4 +287,4 @@ def _evaluate(
         raise InputError(
             f"The term {listing(names)} is not a finite number in {tables.rows_named(bad)}."
         )
-    return matrix, built.model_spec
+    return matrix, built.model_spec, materializer.factor_cache

@@ -1,62 +1,69 @@
-"""The coefficients' priors, and coordinates in which the posterior is well scaled."""
+"""The prior of a formula's coefficients, and coordinates in which the posterior is well scaled.
+
+The default prior is a function of the linear predictor alone, so no coding of the design moves it.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import solve_triangular
 
 from jaxbayes.errors import InputError, listing, number_pairs, require_between, require_known
+from jaxbayes.formulas.columns import Standardised, groupings, triangular_root
 from jaxbayes.formulas.design import Design
-from jaxbayes.tables import Values
+from jaxbayes.tables import Flags, Values
 
 type Priors = Mapping[str, Sequence[float]]
 
-SLAB_ROWS = 16_384
+MOST_NAMED = 12
 
 
 @dataclass(frozen=True)
-class DefaultPrior:
-    """Normal priors for terms that have none of their own. The defaults suit a logit.
+class Prior:
+    """Normal priors on the coefficients of one formula. The defaults suit a logit.
 
     Attributes:
-        centre: The mean and sd of the linear predictor at the terms' means.
-        slope_sd: The sd of each slope, per sd of its term.
+        own: By term or coefficient, a mean and sd in the user's units.
+        raw_sd: If given, the sd of every other coefficient, in place of the default prior.
+        centre: The mean and sd of the linear predictor at the columns' means. With None, the model
+            has an intercept of its own, and the coordinates are those of the centred slopes.
+        slope_sd: The sd of each whitened slope, and of each level's distance from the centre.
         row_information: Roughly a row's information about its linear predictor.
     """
 
-    centre: Sequence[float] = (0.0, 2.5)
+    own: Priors = field(default_factory=dict)
+    raw_sd: float | None = None
+    centre: Sequence[float] | None = (0.0, 2.5)
     slope_sd: float = 2.5
     row_information: float = 0.2
 
 
-REGRESSION_PRIOR = DefaultPrior()
-
-
-@dataclass(frozen=True)
-class Coordinates:
+class Coordinates(NamedTuple):
     """Positions with independent normal priors, under which the design is nearly orthogonal.
 
     All of this is found in float64, so float32 can then sample collinear or badly scaled terms.
 
     Attributes:
         to_coef: Maps a position to the coefficients in the user's units.
-        aliased: Terms that are exact combinations of each other.
     """
 
     to_coef: Values
     prior_mean: Values
     prior_sd: Values
-    aliased: list[str]
 
-    @property
-    def cautions(self) -> list[str]:
-        """Warn of terms that the data cannot tell apart."""
-        return [
-            f"The terms {listing(self.aliased, 12)} are exact combinations of each other, so only "
-            f"the prior tells their effects apart. Consider leaving one out."
-        ] * bool(self.aliased)
+
+class LinearPredictor(NamedTuple):
+    """A formula bound to a table and a prior, with what the user should know of its columns."""
+
+    design: Design
+    matrix: Values
+    coordinates: Coordinates
+    notes: list[str]
+    cautions: list[str]
 
 
 def checked_priors(name: str, priors: Any) -> dict[str, tuple[float, float]]:
@@ -68,66 +75,131 @@ def checked_priors(name: str, priors: Any) -> dict[str, tuple[float, float]]:
     return pairs
 
 
-def find_coordinates(
-    design: Design,
-    matrix: Values,
-    weights: Values,
-    prior_sd: float | None,
-    priors: Priors,
-    default: DefaultPrior = REGRESSION_PRIOR,
-) -> Coordinates:
-    """Set up one design's coefficients, given the number of people in each row."""
-    size, people = len(design.names), weights.sum()
-    if not size:
-        raise InputError(
-            f"The formula {design.text!r} has no term. For an intercept alone, write 1."
-        )
-    is_intercept = np.array([term == "1" for term in design.terms])
-    if (constant := (matrix.min(0) == matrix.max(0)) & ~is_intercept).any():
-        raise InputError(
-            f"The term {listing(np.array(design.names)[constant].tolist())} is the same in every "
-            f"row used, so its effect cannot be told. Leave it out, or merge the levels concerned."
-        )
-    means = weights @ matrix / people
-    centres = means * ~is_intercept
-    scatter = np.zeros((size, size))
-    for start in range(0, len(matrix), SLAB_ROWS):
-        slab = matrix[start : start + SLAB_ROWS] - centres
-        scatter += (slab.T * weights[start : start + SLAB_ROWS]) @ slab
-    sds = np.where(is_intercept, 1, np.sqrt(np.diag(scatter) / max(people - 1, 1)))
-
-    # Row j of `views` is the combination of coefficients that has the j-th normal prior.
-    views, prior_means, prior_sds = np.eye(size), np.zeros(size), default.slope_sd / sds
-    if prior_sd is None:
-        views[is_intercept] = means
-        prior_means[is_intercept], prior_sds[is_intercept] = default.centre
-    else:
-        prior_sds[:] = prior_sd
-    for term, (mean, sd) in priors.items():
-        require_known(
-            term, dict.fromkeys([*design.names, *filter("1".__ne__, design.terms)]), "term"
-        )
-        chosen = np.array([term in pair for pair in zip(design.names, design.terms, strict=True)])
-        views[chosen], prior_means[chosen], prior_sds[chosen] = np.eye(size)[chosen], mean, sd
-
-    standardise = np.diag(1 / sds)
-    if is_intercept.any():
-        standardise[is_intercept] -= centres / sds
-    else:
-        scatter += people * np.outer(means, means)
-    gram = scatter / np.outer(sds, sds)
-    prior_root = views @ standardise / prior_sds[:, None]
-    precision = default.row_information * gram + prior_root.T @ prior_root
-    factor = np.linalg.cholesky(precision + np.diag(1e-12 * np.diag(precision)))
-    whiten = solve_triangular(factor, np.eye(size), lower=True).T
-    turn, strengths, axes = np.linalg.svd(prior_root @ whiten)
-    strengths = np.maximum(strengths, 1e-15)
-
-    spectrum, vectors = np.linalg.eigh(gram / np.sqrt(np.outer(np.diag(gram), np.diag(gram))))
-    aliased = (np.linalg.norm(vectors[:, spectrum < 1e-11], axis=1) > 1e-4) & (len(matrix) > size)
-    return Coordinates(
-        to_coef=standardise @ whiten @ axes.T,
-        prior_mean=turn.T @ (prior_means / prior_sds) / strengths,
-        prior_sd=1 / strengths,
-        aliased=np.array(design.names)[aliased].tolist(),
+def slopes_in_words(sd: float, facts: Mapping[str, Any]) -> str:
+    """Describe the default prior of a fit's slopes, for its methods."""
+    if facts.get("independent_slopes"):
+        return f"independent normal priors with mean 0 and sd {sd:g} per sd of each term"
+    return (
+        f"a normal prior with mean 0 and sd {sd:g} on the whitened design (a g-prior), times one "
+        f"with that sd on each factor level's distance from the mean linear predictor"
     )
+
+
+def linear_predictor(
+    text: str, table: pd.DataFrame, kept: Flags, prior: Prior, weights: Values | None = None
+) -> LinearPredictor:
+    """Build a formula's design on the `kept` rows, each of which stands for `weights` people.
+
+    A column under the default prior is left out if it is a combination of earlier ones.
+    """
+    design, matrix, factors = Design.learn(text, table, kept)
+    weights = np.ones(len(matrix)) if weights is None else weights
+    if not design.names:
+        raise InputError(f"The formula {text!r} has no term. For an intercept alone, write 1.")
+    is_intercept = np.array([term == "1" for term in design.terms])
+    _require_variation(design, matrix if weights.all() else matrix[weights > 0])
+    own_mean, own_sd = _own_priors(design, prior, is_intercept)
+    default = np.isnan(own_sd)
+    if default.sum() > weights.sum():
+        raise InputError(
+            f"The formula has {default.sum():,} coefficients for {weights.sum():,.0f} rows. Leave "
+            f"terms out, or give them priors: for a regression, `prior_sd` or `priors`."
+        )
+    columns = Standardised(matrix, weights, is_intercept)
+    left_out = columns.dependent(default | is_intercept)
+    present = ~np.isin(np.arange(len(default)), list(left_out))
+    notes, cautions = _left_out_in_words(design, left_out)
+    if not default.all() and len(matrix) > len(default) and (tied := columns.dependent(present)):
+        cautions.append(
+            f"Only the prior tells these effects apart: {_combinations(design, tied)}. Consider "
+            f"leaving them out."
+        )
+
+    # Each row of `root` combines the standardised coefficients, and has a unit normal prior.
+    root = np.vstack([columns.root, columns.level_means(groupings(factors))]) / prior.slope_sd
+    root = np.vstack([root * ~is_intercept, is_intercept / (prior.centre or (0, 1))[1]])
+    target = root[:, is_intercept].sum(1) * (prior.centre or (0, 1))[0]
+    # The part of those rows that bears on the default columns is their prior given the others.
+    turn = np.linalg.qr(root[:, default & present])[0].T
+    root = np.vstack([turn @ root, columns.to_coef[~default] / own_sd[~default, None]])
+    target = np.concatenate([turn @ target, (own_mean / own_sd)[~default]])
+
+    data_root = np.sqrt(prior.row_information * weights.sum()) * columns.root
+    sampled = present & ~(is_intercept & (prior.centre is None))
+    to_standard, *normal = _whiten(root[:, sampled], target, data_root[:, sampled])
+    coordinates = Coordinates(columns.to_coef[np.ix_(sampled, sampled)] @ to_standard, *normal)
+    matrix = matrix[:, present] if left_out else matrix
+    return LinearPredictor(design.without(left_out), matrix, coordinates, notes, cautions)
+
+
+def _require_variation(design: Design, matrix: Values) -> None:
+    """Refuse a term that never varies. A part of one, as an empty cell is, can be left out."""
+    varies = pd.Series(matrix.min(0) < matrix.max(0)).groupby(design.terms).any()
+    mains = {term for term, factors in design.factor_counts.items() if factors == 1} - {"1"}
+    if constant := [term for term in varies.index[~varies] if term in mains]:
+        raise InputError(
+            f"The term {listing(constant)} is the same in every row used, so its effect cannot be "
+            f"told. Leave it out."
+        )
+
+
+def _own_priors(design: Design, prior: Prior, is_intercept: Flags) -> tuple[Values, Values]:
+    """Give each column's own prior mean and sd, the latter NaN where it has the default."""
+    mean, sd = np.zeros(len(is_intercept)), np.full(len(is_intercept), prior.raw_sd or np.nan)
+    names, terms = np.array(design.names), np.array(design.terms)
+    known = [*names[~is_intercept | (prior.centre is not None)], *terms[~is_intercept]]
+    for term, pair in prior.own.items():
+        require_known(term, dict.fromkeys(map(str, known)), "term")
+        chosen = (names == term) | (terms == term)
+        mean[chosen], sd[chosen] = pair
+    return mean, sd
+
+
+def _whiten(prior_root: Values, target: Values, data_root: Values) -> tuple[Values, Values, Values]:
+    """Find axes that whiten the likely posterior, and along which the prior is independent."""
+    size = prior_root.shape[1]
+    if not size:
+        return np.zeros((0, 0)), np.zeros(0), np.zeros(0)
+    whiten = solve_triangular(triangular_root(np.vstack([data_root, prior_root])), np.eye(size))
+    turn, strengths, axes = np.linalg.svd(prior_root @ whiten, full_matrices=False)
+    strengths = np.maximum(strengths, 1e-15)
+    return whiten @ axes.T, turn.T @ target / strengths, 1 / strengths
+
+
+def _left_out_in_words(
+    design: Design, left_out: Mapping[int, Values]
+) -> tuple[list[str], list[str]]:
+    """Give notes and cautions. A column that a spline's basis can spare is no cause for alarm."""
+    terms = np.array(design.terms)
+    spare = {
+        at: weights
+        for at, weights in left_out.items()
+        if set(terms[_parts(weights)]) - {"1"} == {terms[at]}
+        and design.factor_counts[terms[at]] == 1
+    }
+    notes, cautions = [], []
+    if spare:
+        names = listing(design.names[at] for at in spare)
+        notes.append(f"Left out, since the rest of its term implies it: {names}.")
+    if lost := {at: weights for at, weights in left_out.items() if at not in spare}:
+        cautions.append(
+            f"Left out of the formula: {_combinations(design, lost)}. The other terms take in "
+            f"that effect, and predictions and contrasts that would need it are refused."
+        )
+    return notes, cautions
+
+
+def _combinations(design: Design, dependent: Mapping[int, Values]) -> str:
+    names = np.array(design.names)
+    phrases = [
+        f"{design.names[at]!r}, an exact combination of {listing(names[_parts(weights)].tolist())}"
+        if weights.any()
+        else f"{design.names[at]!r}, an empty cell"
+        for at, weights in islice(dependent.items(), MOST_NAMED)
+    ]
+    more = len(dependent) - len(phrases)
+    return "; ".join(phrases) + (f"; and {more:,} more" if more else "")
+
+
+def _parts(weights: Values) -> Flags:
+    return np.asarray(abs(weights) > 1e-9 * abs(weights).max())

@@ -118,7 +118,9 @@ def test_separation_aliasing_and_an_empty_cell_are_named(patients):
     )
     by_a_sum = patients.assign(died=patients.age + 3 * patients.bmi > 130)
     assert "separated by 'age', 'bmi':" in cautions("died ~ age + bmi", by_a_sum)
-    assert "'age', 'I(2 * age)' are exact" in cautions("died ~ age + bmi + I(2 * age)", patients)
+    assert "'I(2 * age)', an exact combination of 'age'" in cautions(
+        "died ~ age + bmi + I(2 * age)", patients
+    )
 
     patients["buried"] = patients.died * (patients.index % 2)
     with pytest.warns(jb.FitWarning, match="Nobody is without died and with buried"):

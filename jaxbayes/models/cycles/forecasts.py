@@ -51,7 +51,7 @@ def lognormal(fit: "SkipTrackFit", table: pd.DataFrame, records: Records) -> For
     layout, log_grid, draws = _setting(fit, records)
     designs = [(design, design.rows(table, records.usable)) for design in fit.designs]
     raw = [
-        Coordinates(np.eye(n), np.zeros(n), np.ones(n), [])
+        Coordinates(np.eye(n), np.zeros(n), np.ones(n))
         for n in (len(each.names) for each in fit.designs)
     ]
     length = checks.spread_identical(records)[0]

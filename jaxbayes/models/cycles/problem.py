@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
-from jaxbayes.formulas import Design
-from jaxbayes.formulas.priors import DefaultPrior, find_coordinates
+from jaxbayes.formulas.priors import Prior, linear_predictor
 from jaxbayes.model import Problem
 from jaxbayes.models.cycles import checks, hyperparameters, packing, people
 from jaxbayes.models.cycles.data import Records, read_records
@@ -38,20 +37,20 @@ def lognormal(model: "SkipTrack", table: pd.DataFrame, settings: Settings) -> Pr
     records = read_records(model, table)
     cautions = records.cautions + checks.check_lengths(records)
     length, notes = checks.spread_identical(records)
-    designs = [Design.fit(text, table, records.usable) for text in model.predictor_texts()]
-    coordinates = [
-        find_coordinates(
-            design,
-            matrix[records.kept[records.usable]],
-            np.ones(len(length)),
-            None,
-            {},
-            DefaultPrior(centre, model.slope_sd, row_information=1),
+    predictors = [
+        linear_predictor(
+            text,
+            table,
+            records.usable,
+            Prior(centre=centre, slope_sd=model.slope_sd, row_information=1),
+            1.0 * records.kept[records.usable],
         )
-        for (design, matrix), centre in zip(
-            designs, (model.mean_prior, model.regularity_prior), strict=True
+        for text, centre in zip(
+            model.predictor_texts(), (model.mean_prior, model.regularity_prior), strict=True
         )
     ]
+    designs = [(each.design, each.matrix) for each in predictors]
+    coordinates = [each.coordinates for each in predictors]
     layout = _layout(records, model.counts, settings)
     data = packing.skiptrack_data(layout, length, designs, coordinates, model.kernel_priors)
     variables = {
@@ -76,8 +75,8 @@ def lognormal(model: "SkipTrack", table: pd.DataFrame, settings: Settings) -> Pr
         model=model,
         job=Job(kernel, data, variables, coords),
         fingerprint=model.fingerprint(table),
-        notes=records.notes + notes,
-        cautions=cautions + [caution for each in coordinates for caution in each.cautions],
+        notes=records.notes + notes + [note for each in predictors for note in each.notes],
+        cautions=cautions + [caution for each in predictors for caution in each.cautions],
         facts={"designs": [each[0].fields() for each in designs], "typical": layout.typical},
         to_groups=partial(
             people.summarise,

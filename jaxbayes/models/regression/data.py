@@ -43,14 +43,14 @@ class Sample:
         gaps: By column, the rows that lack it.
     """
 
-    designs: list[Design]
-    matrices: list[Values]
     kept: NDArray[np.bool_]
     row: NDArray[np.intp]
     signs: NDArray[np.int8]
     weights: Values
     gaps: dict[str, NDArray[np.bool_]]
     notes: list[str]
+    designs: Sequence[Design] = ()
+    matrices: Sequence[Values] = ()
 
     @property
     def row_weights(self) -> Values:
@@ -127,30 +127,22 @@ def read_counts(table: pd.DataFrame, name: str) -> Values:
 
 
 def read_sample(
-    table: pd.DataFrame, outcomes: Outcomes, weights: str | None, designs: Sequence[str | Design]
+    table: pd.DataFrame, outcomes: Outcomes, weights: str | None, texts: Sequence[str]
 ) -> Sample:
-    """Leave out rows that lack anything, and build each design: anew from text, or as fitted."""
+    """Leave out the rows that lack an outcome, a weight or a column of these formulas."""
     gaps, counts = dict(outcomes.gaps), outcomes.counts
     if len(counts) > 1:
         tables.refuse_total_row(counts.T)
     if weights is not None:
         frequencies = read_counts(table, weights)
         gaps[weights], counts = np.isnan(frequencies), counts * frequencies
-    for design in designs:
-        gaps |= tables.gaps(table, columns_of(design if isinstance(design, str) else design.text))
+    gaps |= tables.gaps(table, columns_of(*texts))
     kept = tables.complete_rows(gaps, counts.sum(0) > 0)
-    built = [
-        Design.fit(design, table, kept)
-        if isinstance(design, str)
-        else (design, design.rows(table, kept))
-        for design in designs
-    ]
     row, kind = np.nonzero(counts[:, kept].T)
     signs, people = outcomes.signs[:, :, kept][kind, :, row].T, counts[:, kept][kind, row]
     standing = "" if people.sum() == kept.sum() else f", standing for {people.sum():,.0f} in all"
     notes = [f"{kept.sum():,} rows were analysed{standing}.", *outcomes.notes]
-    fitted, matrices = zip(*built, strict=True)
-    return Sample(list(fitted), list(matrices), kept, row, signs, people, gaps, notes)
+    return Sample(kept, row, signs, people, gaps, notes)
 
 
 def _code(cells: pd.Series, event: Any) -> tuple[NDArray[np.int8], str]:

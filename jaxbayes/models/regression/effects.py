@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
+from jaxbayes.formulas.design import NotEstimable
 from jaxbayes.intervals import describe
 from jaxbayes.models.regression.data import Sample, Values
 from jaxbayes.models.regression.probabilities import risks
@@ -54,7 +55,11 @@ def marginal_effects(
             for coef, at_mean, by_draw in margins
         ]
 
-        def average_risks(parts: Values, rests: Any = rests) -> Values:
+        def average_risks(values: Any, build: Any = build, rests: Any = rests) -> Values:
+            try:
+                parts = build(values)
+            except NotEstimable:
+                return np.full((len(rests), len(rests[0][0]) - 1), np.nan)
             chosen = parts[some] if len(parts) > 1 else parts
             averages = []
             for own, at_mean, by_draw in rests:
@@ -64,9 +69,7 @@ def marginal_effects(
             return np.array(averages)
 
         reference, contrasts = _contrasts(cells, name in design.predictors.declared_factors)
-        before, *after = map(
-            average_risks, map(build, [reference, *(each[1] for each in contrasts)])
-        )
+        before, *after = map(average_risks, [reference, *(each[1] for each in contrasts)])
         for (contrast, _, per), changed in zip(contrasts, after, strict=True):
             for outcome, effect in zip(fit.model.outcomes, (changed - before) / per, strict=True):
                 rows[outcome, name, contrast] = effect

@@ -1,5 +1,6 @@
 """What a fitted regression tells."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -71,7 +72,7 @@ class RegressionFit(Fit):
         """Give each covariate's average effect on the risk, through all the terms that use it.
 
         That is a slope for a number, and a difference from the reference for each other level of
-        a factor or a two-valued column.
+        a factor or a two-valued column. One that needs a column left out of the design is NaN.
         """
         return effects.marginal_effects(
             self, self.require_data("A marginal effect"), self.sample, prob
@@ -114,8 +115,10 @@ class RegressionFit(Fit):
     @cached_property
     def sample(self) -> Sample:
         """The fitted observations and their design matrices."""
-        sample: Sample = self.model.read_sample(self.require_data("Judging the fit"), self.designs)
-        return sample
+        table = self.require_data("Judging the fit")
+        sample: Sample = self.model.read_sample(table)
+        matrices = [design.rows(table, sample.kept) for design in self.designs]
+        return replace(sample, designs=self.designs, matrices=matrices)
 
     @cached_property
     def assessment(self) -> assessment.Assessment:

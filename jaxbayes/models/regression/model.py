@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaxbayes import tables
 from jaxbayes.errors import InputError, listing, require_between, require_known
-from jaxbayes.formulas import Design, columns_of, expand_dot, split_formula
+from jaxbayes.formulas import columns_of, expand_dot, split_formula
 from jaxbayes.formulas.priors import Priors, checked_priors
 from jaxbayes.model import Problem, Simulation
 from jaxbayes.models.regression import data, problem, simulation
@@ -106,9 +106,9 @@ class Regression(NumPyroBacked[RegressionFit]):
     def used_columns(self) -> list[str]:
         return list(dict.fromkeys([*self._outcome_columns(), *columns_of(*self.predictor_texts())]))
 
-    def read_sample(self, table: pd.DataFrame, designs: Sequence[str | Design]) -> data.Sample:
-        """Read the observations, under new designs or fitted ones."""
-        return data.read_sample(table, self._outcomes(table), self.weights, designs)
+    def read_sample(self, table: pd.DataFrame) -> data.Sample:
+        """Read the observations, as yet without designs."""
+        return data.read_sample(table, self._outcomes(table), self.weights, self.predictor_texts())
 
     def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
         return problem.build(self._with_dot_expanded(table), table, settings)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from jaxbayes.formulas.priors import SLAB_ROWS, Coordinates
+from jaxbayes.formulas.columns import SLAB_ROWS
+from jaxbayes.formulas.priors import Coordinates
 from jaxbayes.models.regression.data import Sample, Values
 from jaxbayes_kernels.regression import Coefficients, Rows, by_predictor
 from jaxbayes_kernels.shapes import bucket

@@ -1,14 +1,16 @@
 """From a table to the job of sampling it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
-from jaxbayes.formulas.priors import find_coordinates
+from jaxbayes.formulas.priors import Prior, linear_predictor
 from jaxbayes.model import Problem
 from jaxbayes.models.regression import checks, data, packing
 from jaxbayes.numpyro_backend import NUTS
@@ -30,15 +32,15 @@ MOST_DENSE_MASS_TERMS = 100
 
 def build(model: "Regression", table: pd.DataFrame, settings: Settings) -> Problem:
     """Check the outcomes, whiten the designs and merge identical rows."""
-    sample = model.read_sample(table, model.predictor_texts())
-    cautions = checks.check_outcomes(sample, model.outcomes)
-    cautions = tables.left_out(sample.gaps, sample.kept) + cautions
-    priors = model.term_priors()
-    coordinates = [
-        find_coordinates(design, matrix, sample.row_weights, model.prior_sd, own)
-        for design, matrix, own in zip(sample.designs, sample.matrices, priors, strict=True)
+    sample = model.read_sample(table)
+    predictors = [
+        linear_predictor(text, table, sample.kept, Prior(own, model.prior_sd), sample.row_weights)
+        for text, own in zip(model.predictor_texts(), model.term_priors(), strict=True)
     ]
-    cautions += [caution for each in coordinates for caution in each.cautions]
+    designs, matrices, coordinates, notes, doubts = zip(*predictors, strict=True)
+    sample = replace(sample, designs=designs, matrices=matrices)
+    cautions = checks.check_outcomes(sample, model.outcomes)
+    cautions = [*tables.left_out(sample.gaps, sample.kept), *cautions, *chain(*doubts)]
     chosen, weights = packing.collapse(sample)
     nuts = settings.sampler == NUTS
     coarse = np.linalg.norm(weights) > FLOAT32_WEIGHT_NORM or (
@@ -59,7 +61,7 @@ def build(model: "Regression", table: pd.DataFrame, settings: Settings) -> Probl
         model=model,
         job=job,
         fingerprint=model.fingerprint(table),
-        notes=sample.notes,
+        notes=[*sample.notes, *chain(*notes)],
         cautions=cautions,
         facts={"designs": [design.fields() for design in sample.designs]},
         to_user_units=partial(_coefficients, maps),

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from jaxbayes.formulas.priors import Prior, slopes_in_words
 from jaxbayes.report.exhibits import Plot, Table, chances, estimate, worded
 
 if TYPE_CHECKING:
@@ -157,8 +158,8 @@ def methods(fit: "RegressionFit") -> str:
             f"({model.formula})."
         )
     prior = (
-        "Each slope had a normal prior with mean 0 and sd 2.5 per sd of its term, and the linear "
-        "predictor at the terms' means had one with sd 2.5."
+        f"The slopes had {slopes_in_words(Prior.slope_sd, fit.facts)}. The linear predictor at the "
+        "terms' means had a normal prior with sd 2.5."
         if model.prior_sd is None
         else f"Each coefficient had a normal prior with mean 0 and sd {model.prior_sd:g}."
     )

@@ -7,11 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
-from jaxbayes.errors import (
-    InputError,
-)
-from jaxbayes.formulas import Design
-from jaxbayes.formulas.priors import find_coordinates
+from jaxbayes.errors import InputError
+from jaxbayes.formulas.priors import Prior, linear_predictor
 from jaxbayes.model import Problem
 from jaxbayes.models.survival import data, features
 from jaxbayes.run.job import Job
@@ -38,8 +35,11 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
     if not struck.any():
         raise InputError(f"No patient has the event{' before the last cut' * bool(model.cuts)}.")
     chosen = features.read_features(model, table, follow_up.kept)
-    design, matrix = Design.fit(model.adjust_text, table, follow_up.kept)
-    adjustment, aliased = _adjustment(model, design, matrix)
+    design, matrix, (to_coef, *normal), left_out, doubts = linear_predictor(
+        model.adjust_text, table, follow_up.kept, Prior(model.adjust_priors, centre=None)
+    )
+    covariates: Any = ((matrix - matrix.mean(0))[:, 1:] @ to_coef).T, *normal, to_coef
+    adjustment = kernels.Adjustment(*covariates)
     size = len(chosen.names)
     given = model.baseline_sd, model.penalty_prior, model.inclusion_prior(size)
     priors = kernels.Priors._make(np.array(each, float) for each in given)
@@ -75,8 +75,8 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
         model=model,
         job=Job(kernel, kernels.SurvivalData(*arrays), variables, coords),
         fingerprint=model.fingerprint(table),
-        notes=notes + ignored + chosen.notes,
-        cautions=follow_up.cautions + chosen.cautions + aliased,
+        notes=notes + ignored + chosen.notes + left_out,
+        cautions=follow_up.cautions + chosen.cautions + doubts,
         facts={
             "design": design.fields(),
             "adjust_means": matrix.mean(0)[1:].tolist(),
@@ -84,16 +84,3 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
             "feature_sds": chosen.sd.tolist(),
         },
     )
-
-
-def _adjustment(
-    model: "DiscreteSurvival", design: Design, matrix: tables.Values
-) -> tuple[kernels.Adjustment, list[str]]:
-    centred = (matrix - matrix.mean(0))[:, 1:]
-    arrays: Any = centred.T, np.zeros(0), np.zeros(0), np.zeros((0, 0))
-    if not centred.size:
-        return kernels.Adjustment(*arrays), []
-    slopes = replace(design, names=design.names[1:], terms=design.terms[1:])
-    found = find_coordinates(slopes, centred, np.ones(len(matrix)), None, model.adjust_priors)
-    arrays = (centred @ found.to_coef).T, found.prior_mean, found.prior_sd, found.to_coef
-    return kernels.Adjustment(*arrays), found.cautions

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from jaxbayes.formulas.priors import Prior, slopes_in_words
 from jaxbayes.models.survival import selection
 from jaxbayes.report.exhibits import Plot, Table, chances, estimate, worded
 
@@ -154,8 +155,8 @@ def methods(fit: "SurvivalFit") -> str:
         f"{term}, mean {mean:g} and sd {sd:g}" for term, (mean, sd) in model.adjust_priors.items()
     )
     adjust = (
-        f" The covariates ({model.adjust}) were always in, with normal priors of sd 2.5 per sd of "
-        f"each term{f', but for {own}' * bool(own)}."
+        f" The covariates ({model.adjust}) were always in, with "
+        f"{slopes_in_words(Prior.slope_sd, fit.facts)}{f', but for {own}' * bool(own)}."
     )
     return (
         f"Survival was modelled in {len(fit.interval_ends)} intervals{cuts}, by a forward "

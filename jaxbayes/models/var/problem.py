@@ -11,8 +11,8 @@ from jaxbayes import tables
 from jaxbayes.errors import (
     InputError,
 )
-from jaxbayes.formulas import Design, columns_of
-from jaxbayes.formulas.priors import find_coordinates
+from jaxbayes.formulas import columns_of
+from jaxbayes.formulas.priors import LinearPredictor, Prior, linear_predictor
 from jaxbayes.model import Problem
 from jaxbayes.models.var import data, packing
 from jaxbayes.models.var.scaling import Scaling, check_series, find_scaling
@@ -46,7 +46,8 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
     if people * effects * model.lags > MOST_PERSON_VALUES:
         raise InputError(f"People × series² × lags² is over the limit of {MOST_PERSON_VALUES:,}.")
     cautions = reading.cautions + check_series(model, whole)
-    design, matrix, aliased = _design(model, table, whole)
+    design, matrix, _, left_out, aliased = _design(model, table, whole)
+    matrix = matrix[:, 1:]
     centre, scale = matrix.mean(0), matrix.std(0)
     entries, covariates = packing.split_runs(
         whole, (packing.covariate_rows(design, table, whole) - centre) / scale
@@ -101,7 +102,7 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
         model=model,
         job=Job(model.sampler(tuned, variables, settings), arrays, variables, coords),
         fingerprint=model.fingerprint(table),
-        notes=notes + reading.notes,
+        notes=notes + reading.notes + left_out,
         cautions=cautions + aliased,
         facts={
             "design": design.fields(),
@@ -116,18 +117,14 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
 
 def _design(
     model: "HierarchicalVAR", table: pd.DataFrame, entries: data.Entries
-) -> tuple[Design, tables.Values, list[str]]:
-    """Learn the covariates' design from the entries, and give its slopes' columns there."""
+) -> LinearPredictor:
+    """Learn the covariates' design from the entries."""
     used = np.isin(np.arange(len(table)), entries.source[entries.observed])
     known = tables.complete_rows(
         tables.gaps(table, [model.subject, *columns_of(model.covariate_text)]), used
     )
-    design, matrix = Design.fit(model.covariate_text, table, known)
-    return (
-        design,
-        matrix[:, 1:],
-        find_coordinates(design, matrix, np.ones(len(matrix)), None, {}).cautions,
-    )
+    prior = Prior(centre=None, slope_sd=model.location_sd, row_information=1)
+    return linear_predictor(model.covariate_text, table, known, prior)
 
 
 def _variables(
