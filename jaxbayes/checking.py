@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
-from jaxbayes.report.exhibits import Plot, Table, chances
+from jaxbayes.report.exhibits import Plot, Table
+from jaxbayes.report.numbers import chances, places_for, rounded
 
 if TYPE_CHECKING:
     from jaxbayes.fit import Fit
@@ -14,6 +16,17 @@ KINDS = "posterior", "prior"
 REPLICATES = 200
 # A statistic stands out if fewer replicates than this lie on one side of it.
 UNUSUAL = 0.01
+# A model does not suit its data if chance would seldom make so many statistics stand out, or if one
+# lies this many times as far from its median as the end of the central 95%: about five sds.
+SELDOM, FAR_OUT = 0.01, 2.5
+NAMED = 3
+
+
+class ModelCheck(NamedTuple):
+    """Whether the model reproduces the data, which is None if that is unknown, and why in words."""
+
+    suits: bool | None
+    text: str
 
 
 class Replicated(NamedTuple):
@@ -49,19 +62,41 @@ def least_usual_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[np.argsort(-distance.fillna(0).to_numpy(), kind="stable")]
 
 
+def conclude(table: pd.DataFrame) -> ModelCheck:
+    """Judge the table of a posterior check as a whole."""
+    unusual = least_usual_first(table[table.unusual])
+    apart = unusual.observed - unusual["median"]
+    reach = unusual.high.where(apart > 0, unusual.low) - unusual["median"]
+    far = (reach != 0) & (apart / reach > FAR_OUT)
+    by_chance = bdtrc(len(unusual) - 1, len(table), 2 * UNUSUAL)
+    count = f"{len(unusual):,} of {len(table):,} predictive checks"
+    if by_chance < SELDOM or far.any():
+        return ModelCheck(
+            False,
+            f"The model does not suit the data in some ways: it fails {count}, most clearly "
+            f"{'; '.join(unusual.index[:NAMED])}. Estimates and intervals that rest on these "
+            f"features may mislead.",
+        )
+    if len(unusual):
+        return ModelCheck(True, f"The model misses {count}, which chance could explain.")
+    return ModelCheck(True, f"The model passes all {len(table):,} predictive checks.")
+
+
 def exhibits(fit: "Fit") -> list[Table | Plot]:
     """List the posterior check's plot and table."""
 
     def worded(table: pd.DataFrame) -> pd.DataFrame:
         table = least_usual_first(table)
+        observed, simulated = [], []
+        for value, low, high in table[["observed", "low", "high"]].to_numpy():
+            places = places_for(high - low or abs(value), 2)
+            observed.append(rounded(value, places, (low, high)))
+            simulated.append(" to ".join(rounded(end, places, [value]) for end in (low, high)))
         return pd.DataFrame(
             {
                 "Statistic": table.index,
-                "Observed": [f"{value:z.3g}" for value in table.observed],
-                "Simulated (95%)": [
-                    f"{low:z.3g} to {high:z.3g}"
-                    for low, high in zip(table.low, table.high, strict=True)
-                ],
+                "Observed": observed,
+                "Simulated (95%)": simulated,
                 "Simulated higher": chances(table.p_above),
             }
         )

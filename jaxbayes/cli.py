@@ -73,7 +73,9 @@ def fit(
             fits = run_job(configs, out, force, checkpoint, distributed)
     for name, result in fits.items() if hosts.number == 0 else ():
         report = "/".join(filter(None, [out.removesuffix("/"), name, "report.html"]))
-        typer.echo(f"{name}{': ' * bool(name)}{result}\nReport: {report}")
+        typer.echo(
+            f"{name}{': ' * bool(name)}{result}\n{result.model_check.text}\nReport: {report}"
+        )
     if was_interrupted(configs, fits):
         raise typer.Exit(INTERRUPTED)
     if not all(result.converged for result in fits.values()):

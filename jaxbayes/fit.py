@@ -12,15 +12,17 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from jaxbayes import checking
-from jaxbayes.errors import InputError, require_count, require_known
+from jaxbayes.errors import InputError, require_count, require_known, warn_of
 from jaxbayes.files import Location
 from jaxbayes.fitting import extend
 from jaxbayes.intervals import describe
 from jaxbayes.report.exhibits import Plot, Table
+from jaxbayes.report.numbers import rounded
 from jaxbayes.run import verdict as rule
 from jaxbayes.run.diagnostics import diagnose
 from jaxbayes.run.job import RunInfo, Timing
 from jaxbayes.variables import Coords, Variable
+from jaxbayes_kernels.contract import DIVERGING
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -99,13 +101,33 @@ class Fit(ABC):
 
         return checks(self, self._replicated(kind, seed), kind)
 
+    @cached_property
+    def model_check(self) -> checking.ModelCheck:
+        """What `check` says as a whole: whether the model `suits` the data, and a `text`."""
+        if self.data is None:
+            return checking.ModelCheck(
+                None, "The model was not checked against the data, which this saved fit lacks."
+            )
+        return checking.conclude(self.check())
+
     def all_exhibits(self) -> list[Table | Plot]:
-        """List the family's tables and plots, and then the model check if the rows are at hand."""
-        return [*self.exhibits(), *(checking.exhibits(self) if self.data is not None else ())]
+        """List the family's tables and plots, and then the model check if it can be made."""
+        checked = self.model_check.suits is not None
+        return [*self.exhibits(), *(checking.exhibits(self) if checked else ())]
 
     def objections(self) -> list[str]:
         """Give reasons not to trust the draws that a longer run would not remove."""
-        return []
+        if "sample_stats" not in self.idata:
+            return []
+        flags = self.idata["sample_stats"][DIVERGING].to_numpy()
+        if not flags.any():
+            return []
+        shortened = ", even with a shorter step" if self.run.halvings else ""
+        return [
+            f"{flags.sum():,} of {flags.size:,} draws came from trajectories that diverged"
+            f"{shortened}, so the chains may miss a narrow part of the posterior. Tighter priors, "
+            f"or a non-centred form of a hierarchical model, usually mend that."
+        ]
 
     @cached_property
     def converged(self) -> bool:
@@ -130,20 +152,22 @@ class Fit(ABC):
                 f"agree.{error * bool(flags.any())}"
             )
         worst: Any = table.shortfall.argmax()
-        name, entry = table.index[worst]
-        lack = (
-            "a Monte Carlo error of "
-            f"{rule.PROBABILITY_ERROR * table.shortfall.iloc[worst] ** 0.5:.3f} (at most "
-            f"{rule.PROBABILITY_ERROR} is needed)"
-            if flags[worst]
-            else f"{ess.iloc[worst]:.0f} effective draws ({rule.LEAST_ESS} are needed)"
-        )
+        (name, entry), figures = table.index[worst], table.iloc[worst]
+        if figures.drift:
+            lack = f"a drift of {figures.drift:.2f} sd between the halves of the run"
+        elif flags[worst]:
+            error = rounded(
+                rule.PROBABILITY_ERROR * figures.shortfall**0.5, 3, [rule.PROBABILITY_ERROR]
+            )
+            lack = f"a Monte Carlo error of {error} (at most {rule.PROBABILITY_ERROR} is needed)"
+        else:
+            lack = f"{np.floor(ess.iloc[worst]):.0f} effective draws ({rule.LEAST_ESS} are needed)"
         reason = (
             f"{self.run.draws} draws of each chain are too few to judge"
             if np.isnan(ess.iloc[worst])
             else f"{(table.shortfall > 1).sum():,} of {len(table):,} monitored quantities fall "
             f"short. The worst is {self.variables[name].labels(name, self.coords)[entry]}, with "
-            f"{lack} and R-hat {table.r_hat.iloc[worst]:.3f}"
+            f"{lack} and R-hat {rounded(figures.r_hat, 3, [rule.R_HAT_LIMIT])}"
         )
         return f"Not converged: {reason}. Do not rely on these results. {ADVICE[self.run.stop]}"
 
@@ -190,6 +214,7 @@ class Fit(ABC):
         point, and retraces its steps unless it has a `checkpoint`. The other settings allowed are
         `devices`, `distributed`, `memory_gb` and `progress`.
         """
+        self._warn_of_former_priors("The extended fit")
         extended: Self = extend(self, draws, settings)
         return extended
 
@@ -243,8 +268,14 @@ class Fit(ABC):
 
         return notebook_html(self)
 
+    def _warn_of_former_priors(self, subject: str) -> None:
+        if self.facts.get("former_priors"):
+            warn_of([f"{subject} has today's default priors, and not those of the saved fit."])
+
     def _replicated(self, kind: str, seed: int) -> checking.Replicated:
         require_count("seed", seed, 0)
+        if kind == "prior":
+            self._warn_of_former_priors("This check")
         if (
             key := (require_known(kind, checking.KINDS, "kind of check"), seed)
         ) not in self._checks:

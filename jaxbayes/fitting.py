@@ -24,7 +24,7 @@ from jaxbayes.files import located
 from jaxbayes.reading import NOTES
 from jaxbayes.run import layout
 from jaxbayes.run.checkpoint import Checkpoint, Saved
-from jaxbayes.run.job import Extension, Outcome, Task
+from jaxbayes.run.job import Extension, Outcome, RunInfo, Task
 from jaxbayes.run.runner import run_together
 from jaxbayes.run.settings import Settings
 from jaxbayes.tables import undeclared_codes
@@ -136,7 +136,9 @@ def extend(fit: "Fit", draws: int, settings: dict[str, Any]) -> Any:
         _require_same(
             {name: ours[name] for name in ours.keys() - set(IDENTIFYING[2:])}, theirs, folder
         )
-    task = replace(prepared.task, saved=saved or None, extension=Extension(run.thin, run.drifted))
+    task = replace(
+        prepared.task, saved=saved or None, extension=Extension(run.thin, run.drifted, run.halvings)
+    )
     return _fit_together([replace(prepared, task=task)])[0]
 
 
@@ -232,8 +234,7 @@ def _fit_together(batch: list[_Prepared]) -> list[Any]:
 
 
 def _as_fit(prepared: _Prepared, outcome: Outcome) -> "Fit":
-    problem, divergences = prepared.problem, _divergences(outcome)
-    warn_of(divergences)
+    problem = prepared.problem
     began = time.perf_counter()
     idata = _inference_data(problem, outcome)
     summarising = outcome.timing.diagnostics + time.perf_counter() - began
@@ -244,7 +245,7 @@ def _as_fit(prepared: _Prepared, outcome: Outcome) -> "Fit":
         diagnostics=outcome.diagnostics,
         timing=replace(outcome.timing, diagnostics=summarising),
         run=outcome.info,
-        notes=(*problem.notes, *problem.cautions, *divergences),
+        notes=(*problem.notes, *problem.cautions, *_run_notes(outcome.info)),
         facts=problem.facts,
         fingerprint=problem.fingerprint,
         data=prepared.table,
@@ -254,15 +255,19 @@ def _as_fit(prepared: _Prepared, outcome: Outcome) -> "Fit":
     return fit
 
 
-def _divergences(outcome: Outcome) -> list[str]:
-    flags = outcome.draws.get(DIVERGING)
-    if flags is None or not flags.any():
-        return []
-    return [
-        f"{flags.sum():,} of {flags.size:,} draws came from trajectories that diverged, so the "
-        f"chains may have missed a narrow part of the posterior. Tighter priors, a non-centred "
-        f"form or smaller steps usually help."
-    ]
+def _run_notes(run: RunInfo) -> list[str]:
+    notes = []
+    if run.halvings:
+        notes.append(
+            f"Trajectories diverged, so sampling started again, with 1/{2**run.halvings} of the "
+            f"step that warm-up had found."
+        )
+    if run.drifted:
+        notes.append(
+            f"The chains were still approaching the posterior after warm-up, so the draws of their "
+            f"next {run.drifted:,} sweeps were dropped too."
+        )
+    return notes
 
 
 def _inference_data(problem: "Problem", outcome: Outcome) -> xr.DataTree:

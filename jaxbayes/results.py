@@ -56,6 +56,7 @@ def write_results(fit: Fit, folder: Any) -> None:
     facts = {
         "converged": fit.converged,
         "verdict": fit.verdict,
+        "model_check": fit.model_check._asdict(),
         **describe_fit(fit),
         "versions": versions(),
     }

@@ -13,14 +13,15 @@ from jaxbayes import __version__
 from jaxbayes.errors import InputError
 from jaxbayes.files import Location, located, replacing
 from jaxbayes.fit import Fit
+from jaxbayes.migration import migrate
 from jaxbayes.models import model_type
 from jaxbayes.run.job import RunInfo, Timing
 from jaxbayes.tables import TableLike
 from jaxbayes.variables import Variable
 
-FORMAT = 1
+FORMAT = 2
 GROUP = "jaxbayes"
-FIGURES = ["ess_bulk", "ess_tail", "r_hat", "shortfall"]
+FIGURES = ["ess_bulk", "ess_tail", "r_hat", "drift", "shortfall"]
 
 
 def describe_fit(fit: Fit) -> dict[str, Any]:
@@ -78,7 +79,7 @@ def load(path: Location, data: TableLike | None = None, model: Any = None) -> An
         raise InputError(
             f"{path} was saved by jaxbayes {own.attrs['version']}. Upgrade to open it."
         )
-    header = json.loads(own.attrs["header"])
+    header, own = migrate(json.loads(own.attrs["header"]), own, tree)
     model = model_type(header["model"].pop("name")).restore(header["model"], model)
     table = pd.read_parquet(io.BytesIO(own["data"].values.tobytes())) if "data" in own else None
     if data is not None:

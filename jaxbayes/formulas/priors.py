@@ -77,7 +77,7 @@ def checked_priors(name: str, priors: Any) -> dict[str, tuple[float, float]]:
 
 def slopes_in_words(sd: float, facts: Mapping[str, Any]) -> str:
     """Describe the default prior of a fit's slopes, for its methods."""
-    if facts.get("independent_slopes"):
+    if facts.get("former_priors"):
         return f"independent normal priors with mean 0 and sd {sd:g} per sd of each term"
     return (
         f"a normal prior with mean 0 and sd {sd:g} on the whitened design (a g-prior), times one "

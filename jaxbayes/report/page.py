@@ -9,6 +9,8 @@ import pandas as pd
 from jaxbayes import __version__
 from jaxbayes.files import Location, replacing
 from jaxbayes.report.exhibits import Plot, Table
+from jaxbayes.report.numbers import rounded
+from jaxbayes.run.verdict import LEAST_ESS, R_HAT_LIMIT
 
 if TYPE_CHECKING:
     from jaxbayes.fit import Fit
@@ -84,17 +86,17 @@ def _sections(exhibits: list[Table | Plot], made: dict[str, pd.DataFrame]) -> li
 
 
 def _diagnostics(fit: "Fit") -> pd.DataFrame:
-    def figure(value: float, spec: str) -> str:
-        return "too few draws" if pd.isna(value) else format(value, spec)
+    def figure(value: float, places: int, limit: float) -> str:
+        return "too few draws" if pd.isna(value) else rounded(value, places, [limit])
 
     return pd.DataFrame(
         {
             "Variable": name,
             "Quantities": f"{len(rows):,}",
             "Falling short": f"{(rows.shortfall > 1).sum():,}",
-            "Fewest effective draws": figure(rows.ess_bulk.min(), ",.0f"),
-            "Fewest in the tails": figure(rows.ess_tail.min(), ",.0f"),
-            "Largest R-hat": figure(rows.r_hat.max(), ".3f"),
+            "Fewest effective draws": figure(rows.ess_bulk.min(), 0, LEAST_ESS),
+            "Fewest in the tails": figure(rows.ess_tail.min(), 0, LEAST_ESS),
+            "Largest R-hat": figure(rows.r_hat.max(), 3, R_HAT_LIMIT),
         }
         for name, rows in fit.diagnostics.groupby("variable")
     )

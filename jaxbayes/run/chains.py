@@ -20,6 +20,8 @@ from jaxbayes.run.hosts import ALONE, Hosts
 from jaxbayes.run.program import Chunk, Span
 from jaxbayes_kernels import Kernel, Pilot, Record
 
+WARM = "warm chains"
+
 
 class Work(NamedTuple):
     """One call's worth of sweeps: `records` records, `thin` sweeps apart."""
@@ -150,10 +152,23 @@ class Chains:
             self.kernel = revision[0]
             self._place(*jax.tree.map(self._in_precision, revision[1:]))
 
+    def end_warm_up(self) -> None:
+        """Keep the present point, if the kernel could come back to it with a shorter step."""
+        if self.kernel.shorten:
+            self._choices |= arrays.numbered(WARM, self._leaves())
+
+    def start_again(self, sweep: int, step_factor: float) -> None:
+        """Go back to the end of warm-up, at this sweep, with a multiple of its step."""
+        assert self.kernel.shorten is not None
+        like = self.tuning, self.states[0]
+        warm: Any = arrays.from_leaves(arrays.listed(self._choices, WARM), like)
+        self.sweep = sweep
+        self._place(*self.kernel.shorten(step_factor, *warm))
+
     def snapshot(self) -> Bundle:
         """Describe the chains in a form that any number and kind of devices can take up."""
-        now = arrays.to_leaves((self.tuning, self._of_all_chains(self.states)))
-        return self._choices | arrays.numbered("chains", now) | {"sweep": np.array(self.sweep)}
+        now = arrays.numbered("chains", self._leaves())
+        return self._choices | now | {"sweep": np.array(self.sweep)}
 
     def signature(self) -> Any:
         """Return what replicates must share in order to advance in one call."""
@@ -169,6 +184,9 @@ class Chains:
     def each_group[Result](self, work: Callable[[int], Result]) -> list[Result]:
         """Do some work for each group on the pool, and wait for it."""
         return list(self.pool.map(partial(self._in_worker, work), range(len(self.numbers))))
+
+    def _leaves(self) -> list[NDArray[Any]]:
+        return arrays.to_leaves((self.tuning, self._of_all_chains(self.states)))
 
     def _in_worker(self, work: Callable[..., Any], *arguments: Any) -> Any:
         with program.numerics(self.dtype, self.platform):
@@ -221,6 +239,7 @@ class Chains:
             assert revision is not None
             self.kernel, like = revision[0], revision[1:]
             self._choices |= arrays.numbered(f"revision {share}", before)
+        self._choices |= arrays.numbered(WARM, arrays.listed(saved, WARM))
         self._choices["revisions"], self.sweep = saved["revisions"], int(saved["sweep"])
         self._place(*arrays.from_leaves(arrays.listed(saved, "chains"), like))
 

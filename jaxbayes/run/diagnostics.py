@@ -1,7 +1,7 @@
-"""Rank-normalised R-hat and effective sample sizes, for thousands of quantities at once.
+"""Rank-normalised R-hat, effective sample sizes and drift, for thousands of quantities at once.
 
-These are ArviZ's estimators, and are tested against it. ArviZ loops over the quantities, which for
-a large graph takes about as long as sampling it.
+The first two are ArviZ's estimators, and are tested against it. ArviZ loops over the quantities,
+which for a large graph takes about as long as sampling it.
 """
 
 from typing import Any
@@ -17,7 +17,10 @@ from jaxbayes.slabs import by_slabs
 
 type Draws = NDArray[Any]
 
-COLUMNS = ["ess_bulk", "ess_tail", "ess_folded", "r_hat_bulk", "r_hat_folded", "sd", "constant"]
+# Draws are judged by their ranks, and by those of their distances from the median.
+KINDS = "bulk", "folded"
+BY_KIND = "ess", "r_hat", "drift", "drift_error"
+COLUMNS = [*(f"{name}_{kind}" for kind in KINDS for name in BY_KIND), "ess_tail", "sd", "constant"]
 FEWEST_DRAWS = 8
 TAIL = 0.05
 
@@ -56,8 +59,8 @@ def _diagnose_slab(draws: Draws) -> Draws:
     ]
     scores = scores.reshape(shape)
     constant = ordered[:, 0] == ordered[:, -1]
-    figures = _ess(scores), np.minimum(*tails), _ess(folded), _r_hat(scores), _r_hat(folded)
-    return np.column_stack([*figures, values.std(1, dtype=float), constant])
+    figures = [each for own in (scores, folded) for each in (_ess(own), _r_hat(own), *_drift(own))]
+    return np.column_stack([*figures, np.minimum(*tails), values.std(1, dtype=float), constant])
 
 
 def _normal_scores(values: Draws) -> tuple[Draws, Draws]:
@@ -85,6 +88,18 @@ def _r_hat(halves: Draws) -> Draws:
     floor = 1 if chains >= MANY_CHAINS else 1 - 1 / length
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(between < 1e-20, floor, floor + between / within) ** 0.5
+
+
+def _drift(halves: Draws) -> tuple[Draws, Draws]:
+    """Give the mean change from a chain's first half to its second in sds, and its standard error.
+
+    That comes from the differences between chains, since a drift would lower an ESS and so excuse
+    itself. A lone chain has none.
+    """
+    means, sds = halves.mean(2, dtype=float), np.maximum(halves.std((1, 2)), 1e-10)
+    changes = (means[:, 1::2] - means[:, ::2]) / sds[:, None]
+    chains = changes.shape[1]
+    return changes.mean(1), changes.std(1) / np.sqrt(max(chains - 1, 1))
 
 
 def _ess(halves: Draws) -> Draws:

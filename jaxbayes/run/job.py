@@ -1,5 +1,6 @@
 """What goes into a run, and what comes out."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -12,25 +13,34 @@ from jaxbayes.run.settings import Settings
 from jaxbayes.variables import Coords, Variable
 from jaxbayes_kernels import Kernel, Pilot
 
-type Stop = Literal["converged", "draws", "max_draws", "interrupted"]
+type Stop = Literal["converged", "draws", "max_draws", "divergences", "interrupted"]
 
 
 @dataclass(frozen=True)
 class Job:
-    """A kernel with its data, the names of what it records, and the precision that suits it."""
+    """A kernel with its data, the names of what it records, and the precision that suits it.
+
+    Attributes:
+        sweep_seconds: About what one chain's sweep takes on a CPU core, from the sizes alone.
+            Where that is little, a run goes on past convergence, to steady its intervals.
+        steady_ess: A tail ESS that the run goes on to, whatever that takes.
+    """
 
     kernel: Kernel | Pilot
     data: Any
     variables: Mapping[str, Variable]
     coords: Coords = field(default_factory=dict)
     dtype: str = "float32"
+    sweep_seconds: float = math.inf
+    steady_ess: float = 0
 
 
 class Extension(NamedTuple):
-    """How an earlier run kept its draws: their spacing, and how many sweeps it left out first."""
+    """How an earlier run came by its draws; see `RunInfo`."""
 
     thin: int = 1
     drifted: int = 0
+    halvings: int = 0
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,7 @@ class RunInfo:
         draws: Those kept.
         requested: The settings `sampler` and `warmup`, as they were given.
         drifted: The sweeps at the end of warm-up that had begun as draws.
+        halvings: How often the sampler halved its step and started again, after divergences.
     """
 
     sampler: str
@@ -86,6 +97,7 @@ class RunInfo:
     stop: Stop
     requested: dict[str, Any] = field(default_factory=dict)
     drifted: int = 0
+    halvings: int = 0
 
 
 @dataclass(frozen=True)

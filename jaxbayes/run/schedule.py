@@ -7,7 +7,7 @@ several runs can advance in step.
 import math
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,6 +19,7 @@ from jaxbayes.run import layout
 from jaxbayes.run.chains import Chains, Work
 from jaxbayes.run.checkpoint import Saved
 from jaxbayes.run.job import Extension, Outcome, RunInfo, Stop, Task, Timing
+from jaxbayes.run.steadying import Steadying
 from jaxbayes.run.store import Store, ThinnedStore, affordable_draws, affordable_thinned_draws
 from jaxbayes.run.verdict import Judge, passes
 from jaxbayes.variables import Variable
@@ -35,6 +36,7 @@ STATE_COPIES = 4
 # A call should end within about this many seconds, or a signal would have to wait.
 CALL_SECONDS, FIRST_CALL_SWEEPS, CALL_GROWTH = 2.0, 16, 16
 MOST_HELD_BYTES = 2**28
+MOST_HALVINGS = 3
 
 
 class Schedule:
@@ -60,14 +62,17 @@ class Schedule:
             chains.kernel.warmup if settings.warmup is None else self._in_sweeps(settings.warmup)
         )
         self.phases = WARMUP_PHASES if chains.kernel.revise else 1
-        thin, drifted = task.extension or Extension()
-        self.since = drifted // thin * thin
+        thin, drifted, self.halvings = task.extension or Extension()
+        self.since = self.first_since = drifted // thin * thin
         self.last_sweep = self.since + thin * self._in_sweeps(settings.draws or settings.max_draws)
         self.variables = {DIVERGING: Variable(headline=False), **job.variables}
+        draw_values = sum(leaf.size for leaf in chains.layout.record.draws.values())
+        self.steadying = Steadying.of(job, settings, count, self.batch, draw_values)
         self._allocate(thin)
         widths = {name: draws.shape[-1] for name, draws in self.store.draws().items()}
         self.judge = Judge(self.variables, widths)
-        self.check = self._in_sweeps(max(FIRST_CHECK_DRAWS // count, FIRST_CHECK_CHAIN_DRAWS))
+        self.first_check = self._in_sweeps(max(FIRST_CHECK_DRAWS // count, FIRST_CHECK_CHAIN_DRAWS))
+        self.check = self.first_check
         self.phases_done = self.saved_sweeps = 0
         self.pace = FIRST_CALL_SWEEPS
         self.status: tuple[str, int, int] = "Warming up", 0, self.warmup
@@ -82,6 +87,7 @@ class Schedule:
         if saved:
             header = saved.state["header"]
             self.check, self.phases_done = header["check"], header["phases_done"]
+            self.halvings, self.since = header["halvings"], max(header["since"], self.since)
             self.seconds = {
                 name: spent + header["seconds"][name] for name, spent in self.seconds.items()
             }
@@ -105,6 +111,10 @@ class Schedule:
             self.phases_done += 1
             with self._timed("warmup"):
                 chains.revise(self.phases_done / self.phases)
+                if self.phases_done == self.phases:
+                    chains.end_warm_up()
+                    if self.halvings:
+                        self._start_again()
         store = self.store
         while store.sweeps >= (target := self._target()):
             with self._timed("diagnostics"):
@@ -130,11 +140,19 @@ class Schedule:
         self.pace = max(
             1, min(int(sweeps * CALL_SECONDS / seconds), CALL_GROWTH * max(sweeps, self.pace))
         )
-        if not work.adapting:
-            with self._timed("sampling"):
-                self.thinned.append(
-                    chunk.draws, store.sweeps + store.thin * np.arange(1, work.records + 1)
-                )
+        if work.adapting:
+            return
+        with self._timed("sampling"):
+            if (
+                _diverged(chunk.draws)
+                and self.chains.kernel.shorten
+                and self.halvings < MOST_HALVINGS
+            ):
+                self.halvings += 1
+                self._start_again()
+            else:
+                made = store.sweeps + store.thin * np.arange(1, work.records + 1)
+                self.thinned.append(chunk.draws, made)
                 store.append(chunk)
 
     def save(self) -> None:
@@ -172,6 +190,7 @@ class Schedule:
                 "warmup": settings.warmup and int(settings.warmup),
             },
             drifted=self.since,
+            halvings=self.halvings,
         )
         timing = Timing(**self._all_seconds(), sweeps=chains.sweep)
         return Outcome(
@@ -199,27 +218,50 @@ class Schedule:
             for name, kept in self.store.draws(self.since).items()
         }
 
+    def _start_again(self) -> None:
+        """Sample anew from the end of warm-up, so that it does not matter when this was decided."""
+        self.chains.start_again(self.warmup, 0.5**self.halvings)
+        self.store.clear()
+        self.thinned.clear()
+        self.check, self.since, self.saved_sweeps = self.first_check, self.first_since, 0
+
     def _judge(self) -> bool:
         """Apply the rule at a check, and say whether the run is over."""
-        store, judge, agree = self.store, self.judge, self.settings.hosts.votes
-        if self.settings.draws:
-            self.stop, self._table = "draws", judge.examine(self._draws())
+        store = self.store
+        if self.settings.draws or _diverged(self._draws()):
+            self.stop = "draws" if self.settings.draws else "divergences"
+            self._table = self.judge.examine(self._draws())
             return True
-        # If only the later draws pass, the earlier ones were still drifting.
-        for since in sorted({0, store.mark()}):
-            table = judge.screen(store.draws(since))
-            if all(agree(passes(table) and passes(table := judge.examine(store.draws(since))))):
-                self.stop, self.since, self._table = "converged", since, table
+        following, at_end = math.ceil(self.check * CHECK_GROWTH), self.check >= self.last_sweep
+        if (since := self._passing_since()) is not None:
+            self.since, ess = since, self._table.ess_tail.min()
+            enough = self.settings.hosts.votes(self.steadying.sweeps(store.sweeps, ess))[0]
+            if at_end or enough <= store.sweeps:
+                self.stop = "converged"
                 return True
-            if not since:
+            self._phase, following = "Converged; steadying the intervals", enough
+        elif at_end:
+            self.stop, self._table = "max_draws", self.judge.examine(self._draws())
+            return True
+        self.check = following
+        return False
+
+    def _passing_since(self) -> int | None:
+        """Find the sweep after which the draws pass: the present one, or the end of an approach."""
+        store, judge, agree = self.store, self.judge, self.settings.hosts.votes
+        for since in sorted({self.since, store.mark(self.since)}):
+            draws = store.draws(since)
+            table = judge.screen(draws)
+            passed = passes(table) and passes(table := judge.examine(draws))
+            if passed and since > self.since:
+                passed = judge.may_drop(self._draws(), next(iter(draws.values())).shape[1])
+            if all(agree(passed)):
+                self._table = table
+                return since
+            if since == self.since:
                 lowest = table[["ess_bulk", "ess_tail"]].min(axis=None)
                 self._phase = f"Sampling (ESS {lowest:.0f}, R-hat {table.r_hat.max():.3f})"
-        if self.check >= self.last_sweep:
-            self._table = judge.examine(store.draws())
-            self.stop = "converged" if passes(self._table) else "max_draws"
-            return True
-        self.check = math.ceil(self.check * CHECK_GROWTH)
-        return False
+        return None
 
     def _allocate(self, least_thin: int) -> None:
         chains, shapes, wanted = self.chains, self.chains.layout.record, self.settings.draws
@@ -238,7 +280,14 @@ class Schedule:
         other_bytes += wide_records * layout.tree_bytes(wide)
         wanted = wanted and wanted + self.since // least_thin * self.batch
         records = self._in_sweeps(
-            affordable_draws(draw_bytes, other_bytes, chains.count, wanted, self.settings.memory_gb)
+            affordable_draws(
+                draw_bytes,
+                other_bytes,
+                chains.count,
+                wanted,
+                self.settings.memory_gb,
+                self.steadying.room,
+            )
         )
         thin = -(-self.last_sweep // records) if wanted else 1
         if wanted and thin > least_thin:
@@ -259,6 +308,8 @@ class Schedule:
             "resolved": {"seed": int(chains.seed), "chains": chains.count, "dtype": chains.dtype},
             "check": self.check,
             "phases_done": self.phases_done,
+            "halvings": self.halvings,
+            "since": self.since,
             "seconds": self._all_seconds(),
         }
         state = (
@@ -274,3 +325,7 @@ class Schedule:
         began = time.perf_counter() - self.chains.compile_seconds
         yield
         self.seconds[name] += time.perf_counter() - self.chains.compile_seconds - began
+
+
+def _diverged(draws: Mapping[str, Any]) -> bool:
+    return DIVERGING in draws and bool(draws[DIVERGING].any())

@@ -24,9 +24,17 @@ FEWEST_THINNED_CHAIN_DRAWS = 8
 
 
 def affordable_draws(
-    draw_bytes: int, other_bytes: int, chains: int, wanted: int | None, memory_gb: float | None
+    draw_bytes: int,
+    other_bytes: int,
+    chains: int,
+    wanted: int | None,
+    memory_gb: float | None,
+    steadying: int,
 ) -> int:
-    """Say how many draws of each chain to make room for, or refuse a run that cannot fit."""
+    """Say how many draws of each chain to make room for, or refuse a run that cannot fit.
+
+    A run without a `wanted` number may go on to `steadying` draws once it has converged.
+    """
     fewest = max(FEWEST_DRAWS // chains, FEWEST_CHAIN_DRAWS)
     affordable = max(DEFAULT_BUDGET // (chains * draw_bytes), fewest)
     if memory_gb is not None:
@@ -36,7 +44,7 @@ def affordable_draws(
                 f"memory_gb={memory_gb:g} holds {affordable} draws of each chain, and this run "
                 f"needs {least}: {least * chains * draw_bytes / GB:.2g} GB. Raise memory_gb."
             )
-    draws = min(affordable, wanted or max(MOST_CHAIN_DRAWS, fewest))
+    draws = min(affordable, wanted or max(MOST_CHAIN_DRAWS, fewest, steadying))
     needed = chains * (draws * draw_bytes + other_bytes)
     if needed > (free := psutil.virtual_memory().available):
         raise InputError(
@@ -75,8 +83,12 @@ class ThinnedStore:
             name: np.empty((chains, records, *leaf.shape), leaf.dtype)
             for name, leaf in shapes.items()
         }
-        self._sweeps = np.zeros(0, int)
-        self._room, self._spacing = records, 1
+        self._room = records
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget every draw."""
+        self._sweeps, self._spacing = np.zeros(0, int), 1
 
     def append(self, draws: Mapping[str, Any], sweeps: NDArray[Any]) -> None:
         """Keep those of chain × record draws, made at these sweeps, that fit the spacing."""
@@ -130,13 +142,17 @@ class Store:
     """Draws as chain × draw × entry, and running sums. When full, it drops every other record."""
 
     def __init__(self, shapes: Record, chains: int, records: int, batch: int, thin: int) -> None:
-        self.room, self.batch, self.thin = records, batch, thin
-        self.records = 0
+        self.room, self.batch, self._first_thin = records, batch, thin
         self._draws = {
             name: np.empty((chains, records, batch, math.prod(leaf.shape) // batch), leaf.dtype)
             for name, leaf in shapes.draws.items()
         }
         self._shapes = shapes
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget every draw."""
+        self.records, self.thin = 0, self._first_thin
         self._stretches = [self._new_stretch()]
 
     @property
@@ -164,18 +180,19 @@ class Store:
         self.records //= 2
         self.thin *= 2
 
-    def mark(self) -> int:
+    def mark(self, since: int) -> int:
         """Return a sweep in the first half of the run before which all can become warm-up.
 
-        Running sums are split there. Marks are a doubling apart, so that three sums suffice.
+        Running sums are split there, as they stay at `since`. Marks are a doubling apart, so that
+        three sums suffice.
         """
         stretches = self._stretches
         if self.sweeps >= 2 * stretches[-1].first_sweep:
             self.split()
-        if len(stretches) > 3:
-            merged = stretches.pop(1)
-            stretches[0].add(merged.count, merged.sums)
-        return stretches[-2].first_sweep
+        if len(stretches) > 3 and stretches[-3].first_sweep != since:
+            merged = stretches.pop(-3)
+            stretches[-3].add(merged.count, merged.sums)
+        return max(stretches[-2].first_sweep, since)
 
     def split(self) -> None:
         """Start new running sums here."""

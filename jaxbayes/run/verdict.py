@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import chdtri
+from scipy.special import chdtri, stdtrit
 
-from jaxbayes.run.diagnostics import Draws, compared_groups, diagnose
+from jaxbayes.run.diagnostics import KINDS, Draws, compared_groups, diagnose
+from jaxbayes.run.transients import only_approaching
 from jaxbayes.variables import Variable
 
 LEAST_ESS = 400
 R_HAT_LIMIT = 1.01
-FALSE_ALARMS = 0.05
+# In sds, between the halves of the run.
+DRIFT_LIMIT = 0.1
+# The shares of converged runs that each test may fail by chance.
+R_HAT_ALARMS, DRIFT_ALARMS = 0.04, 0.01
 WATCHED = 48
 PROBABILITY_ERROR = 0.025
 # The Monte Carlo error of a rarer indicator's mean is at most about that mean.
@@ -23,25 +27,43 @@ RARE = PROBABILITY_ERROR / 2
 def r_hat_limit(ess: Any, chains: int, quantities: int) -> Any:
     """Widen 1.01 to what the worst of this many converged quantities reaches by chance."""
     groups = len(np.unique(compared_groups(chains)))
-    # Each quantity has two R-hats: of its ranks, and of its distances from the median.
-    extreme = chdtri(groups - 1, FALSE_ALARMS / (2 * quantities)) * groups / (groups - 1)
+    extreme = chdtri(groups - 1, R_HAT_ALARMS / (len(KINDS) * quantities)) * groups / (groups - 1)
     return np.maximum(R_HAT_LIMIT, np.sqrt(1 + extreme / np.maximum(ess, LEAST_ESS)))
+
+
+def drift_limit(error: Any, chains: int, quantities: int) -> Any:
+    """Give the drift that the worst of this many converged quantities reaches by chance."""
+    if chains == 1:
+        return np.inf
+    return -stdtrit(chains - 1, DRIFT_ALARMS / (2 * len(KINDS) * quantities)) * error
 
 
 def assess(
     figures: pd.DataFrame, chains: int, quantities: int, indicator: bool = False
 ) -> pd.DataFrame:
-    """Apply the rule to diagnostics. A `shortfall` above 1 fails, by roughly that factor."""
-    excesses = [
-        (figures[f"r_hat_{kind}"] - 1)
-        / (r_hat_limit(figures[f"ess_{kind}"], chains, quantities) - 1)
-        for kind in ("bulk", "folded")
-    ]
-    shortfall = np.max([*excesses, LEAST_ESS / figures.ess_bulk, LEAST_ESS / figures.ess_tail], 0)
+    """Apply the rule to diagnostics. A `shortfall` above 1 fails, by roughly that factor.
+
+    `drift` is 0 unless it is past its limit.
+    """
     if indicator:
-        shortfall = (figures.sd / PROBABILITY_ERROR) ** 2 / figures.ess_bulk
+        needs = [(figures.sd / PROBABILITY_ERROR) ** 2 / figures.ess_bulk]
+        least_drift = 2 * PROBABILITY_ERROR / np.maximum(figures.sd, 1e-10)
+    else:
+        needs = [LEAST_ESS / figures.ess_bulk, LEAST_ESS / figures.ess_tail]
+        needs += [
+            (figures[f"r_hat_{kind}"] - 1)
+            / (r_hat_limit(figures[f"ess_{kind}"], chains, quantities) - 1)
+            for kind in KINDS
+        ]
+        least_drift = DRIFT_LIMIT
+    drifts, errors = (
+        np.abs([figures[f"{name}_{kind}"] for kind in KINDS]) for name in ("drift", "drift_error")
+    )
+    excesses = drifts / np.maximum(drift_limit(errors, chains, quantities), np.array(least_drift))
+    shortfall = np.max([*needs, *excesses], 0)
     return figures[["ess_bulk", "ess_tail"]].assign(
         r_hat=np.maximum(figures.r_hat_bulk, figures.r_hat_folded),
+        drift=np.where(excesses > 1, drifts, 0).max(0),
         shortfall=np.where(figures.constant, 0, np.where(np.isnan(shortfall), np.inf, shortfall)),
     )
 
@@ -76,6 +98,15 @@ class Judge:
         }
         return table
 
+    def may_drop(self, draws: Mapping[str, Draws], kept: int) -> bool:
+        """Say whether what fails in these draws is only the approach to the last so many."""
+        table = self.examine(draws)
+        worst = table.shortfall[table.shortfall > 1].nlargest(WATCHED).index
+        if worst.empty:
+            return False
+        failing = np.stack([draws[name][..., entry] for name, entry in worst], -1)
+        return only_approaching(failing[:, :-kept], failing[:, -kept:])
+
     def _assess(
         self, draws: Mapping[str, Draws], entries: Mapping[str, NDArray[np.intp]]
     ) -> pd.DataFrame:
@@ -84,7 +115,7 @@ class Judge:
             name: assess(
                 diagnose(draws[name], self._eligible(name, chosen, draws)),
                 chains,
-                self.quantities,
+                len(self.monitored[name]) if self.variables[name].indicator else self.quantities,
                 self.variables[name].indicator,
             )
             for name, chosen in entries.items()

@@ -13,7 +13,7 @@ type Info = dict[str, Array]
 type Update = Callable[[PRNGKeyArray, State, Tuning, Data], tuple[State, Info]]
 
 
-# A kernel may record this flag among its draws. It goes to `sample_stats`, and is warned of.
+# A kernel may record this flag among its draws. It goes to `sample_stats`, and fails the verdict.
 DIVERGING = "diverging"
 
 
@@ -60,6 +60,8 @@ class Kernel(NamedTuple):
         name: What a fit calls this sampler.
         adapt_gap: Where the chains must stop to meet, the most sweeps between calls of `adapt`,
             which sees only the last. The gap grows from 1 as warm-up goes on.
+        shorten: `(factor, tuning, states) -> (tuning, states)`, on the host: multiplies the step of
+            a gradient sampler. It is called after warm-up if a draw is recorded as `DIVERGING`.
     """
 
     init: Callable[[PRNGKeyArray, Data], State]
@@ -74,6 +76,7 @@ class Kernel(NamedTuple):
     warmup: int = 200
     name: str = "gibbs"
     adapt_gap: int = 1
+    shorten: Callable[[float, Tuning, State], tuple[Tuning, State]] | None = None
 
     def step(
         self, key: PRNGKeyArray, state: State, tuning: Tuning, data: Data

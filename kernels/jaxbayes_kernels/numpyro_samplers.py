@@ -77,9 +77,22 @@ def numpyro_kernel(
             kept | {DIVERGING: (state.hmc_state if discrete else state).diverging}, averages
         )
 
+    def shorten(factor: float, tuning: Any, states: Any) -> tuple[Any, Any]:
+        hmc = states.hmc_state if discrete else states
+        adapted = hmc.adapt_state._replace(step_size=factor * hmc.adapt_state.step_size)
+        hmc = hmc._replace(adapt_state=adapted)
+        return tuning, states._replace(hmc_state=hmc) if discrete else hmc
+
     name = "discrete-hmc-gibbs" if discrete else "nuts"
     blocks = (Block(name, update),)
-    return Kernel(lambda key, data: begin(key, data)[1], blocks, record, warmup=sweeps, name=name)
+    return Kernel(
+        lambda key, data: begin(key, data)[1],
+        blocks,
+        record,
+        warmup=sweeps,
+        name=name,
+        shorten=shorten,
+    )
 
 
 @lru_cache(maxsize=32)

@@ -1,5 +1,6 @@
 """What a fit of a user's own model tells."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -7,11 +8,12 @@ import numpy as np
 import pandas as pd
 from numpyro import handlers
 
-from jaxbayes.checking import REPLICATES, Replicated, observed_first
+from jaxbayes.checking import REPLICATES, ModelCheck, Replicated, observed_first
 from jaxbayes.errors import InputError
 from jaxbayes.fit import Fit
 from jaxbayes.intervals import describe
-from jaxbayes.report.exhibits import Plot, Table, estimate
+from jaxbayes.report.exhibits import Plot, Table
+from jaxbayes.report.numbers import estimate
 from jaxbayes.run import program
 from jaxbayes_kernels.draws.keys import standard_key
 from jaxbayes_kernels.numpyro_samplers import stored_name, trace_sites
@@ -63,9 +65,15 @@ class NumPyroFit(Fit):
             raise InputError("The model has no observed site to check.")
         return observed_first(figures)
 
-    def all_exhibits(self) -> list[Table | Plot]:
+    @cached_property
+    def model_check(self) -> ModelCheck:
+        try:
+            return super().model_check
         # A user's distribution need not be able to simulate, and the report must not depend on it.
-        return self.exhibits()
+        except Exception as error:
+            return ModelCheck(
+                None, f"The model could not be checked against the data ({type(error).__name__})."
+            )
 
     def _simulate(self, arguments: Any, most: int, prior: bool, seed: int) -> dict[str, Any]:
         with program.numerics(self.run.dtype, jax.default_backend()):

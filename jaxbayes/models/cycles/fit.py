@@ -126,7 +126,7 @@ class SkipTrackFit(CycleFit):
 
     def objections(self) -> list[str]:
         unskipped, bound = self.draws("skip_prob")[:, 0], self.model.least_unskipped
-        return [
+        return super().objections() + [
             f"the share of lengths without a skip presses on its lower bound of {bound:g}, so the "
             f"data do not settle how long one cycle is. There may be too few cycles. If most "
             f"periods really went unlogged, lower least_unskipped."

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from jaxbayes import tables
-from jaxbayes.report.exhibits import chances
+from jaxbayes.report.numbers import chances
 from jaxbayes.report.plotting import MUTED, NEGATIVE, POSITIVE, canvas, shorten
 from jaxbayes.variables import evenly_spaced
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jaxbayes.intervals import describe
-from jaxbayes.report.exhibits import Plot, Table, chances, estimate, worded
+from jaxbayes.intervals import ESTIMATE, describe
+from jaxbayes.report.exhibits import Plot, Table
+from jaxbayes.report.numbers import chances, worded
 
 if TYPE_CHECKING:
     from jaxbayes.models.cycles.fit import CycleFit, PoissonFit, SkipTrackFit
@@ -87,7 +88,8 @@ def findings(fit: "CycleFit") -> list[str]:
     """State the main results."""
     p_skip, subjects = fit.idata["cycles"]["p_skip"].to_numpy(), fit.subjects()
     low, middle, high = subjects.length.quantile([0.05, 0.5, 0.95])
-    total = estimate(describe(fit.draws("total_skips")[:, None], 0.95).round())[0].replace(".0", "")
+    skips = describe(fit.draws("total_skips")[:, None], 0.95)[ESTIMATE].iloc[0]
+    total = "{:,.0f} ({:,.0f} to {:,.0f})".format(*skips)
     return [
         f"About {total} periods went unlogged. {(p_skip > 0.5).sum():,} of the "
         f"{np.isfinite(p_skip).sum():,} recorded lengths probably hide one or more; for "

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from jaxbayes.report.exhibits import Plot, Table, estimate
+from jaxbayes.report.exhibits import Plot, Table
+from jaxbayes.report.numbers import chances, estimate
 
 if TYPE_CHECKING:
     from jaxbayes.models.graph.fit import GraphFit
@@ -141,7 +142,7 @@ def _edges_for_reader(edges: pd.DataFrame) -> pd.DataFrame:
             "Other item": shown.b,
             "Partial correlation (95% interval)": estimate(shown, 2),
             "Verdict": shown.verdict,
-            "Probability": [">99%" if p > 0.99 else f"{p:.1%}" for p in shown.p_nonnegligible],
+            "Probability": chances(shown.p_nonnegligible),
         }
     )
 

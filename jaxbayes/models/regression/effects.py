@@ -1,5 +1,7 @@
 """Average marginal effects: how much a covariate moves the risk, averaged over the people."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,11 +12,14 @@ from jaxbayes.formulas.design import NotEstimable
 from jaxbayes.intervals import describe
 from jaxbayes.models.regression.data import Sample, Values
 from jaxbayes.models.regression.probabilities import risks
+from jaxbayes.slabs import by_slabs
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
 
-DRAWS, SPREAD_ROWS = 1000, 1000
+SPREAD_ROWS = 1000
+# Formulas with many terms get fewer draws.
+FEWEST_DRAWS, MOST_TERM_DRAWS = 1000, 300_000
 STEP_SDS = 1e-5
 
 
@@ -30,60 +35,69 @@ def marginal_effects(
     inputs = design.inputs(table, sample.kept)
     inputs = inputs if sample.kept.all() else inputs[sample.kept]
     link = "logit" if len(fit.designs) == 2 else fit.model.likelihood
-    some, some_weights = np.arange(len(weights)), weights
-    if len(weights) > SPREAD_ROWS:
-        drawn = np.random.default_rng(0).choice(
-            len(weights), SPREAD_ROWS, p=weights / weights.sum()
-        )
-        some, some_weights = drawn, np.ones(SPREAD_ROWS)
-    margins = []
-    for draws in fit.coefficient_draws(DRAWS)[: len(fit.model.outcomes)]:
-        with_mean = np.vstack([draws.mean(0), draws])
-        margins.append((with_mean, matrix @ with_mean[0], matrix[some] @ with_mean.T))
-
-    rows = {}
+    most = min(fit.facts["output_draws"], max(FEWEST_DRAWS, MOST_TERM_DRAWS // matrix.shape[1]))
+    margins = {
+        outcome: _Margin(link, matrix, weights, draws)
+        for outcome, draws in zip(fit.model.outcomes, fit.coefficient_draws(most), strict=False)
+    }
+    effects: dict[str, dict[tuple[str, ...], Values]] = {outcome: {} for outcome in margins}
     for name, cells in inputs.items():
         columns, build = design.parts_with(name, inputs)
-        present = matrix[:, columns]
-        # The predictors without these terms: at the mean for all rows, and by draw for some.
-        rests = [
-            (
-                coef[:, columns],
-                at_mean - np.dot(present, coef[0, columns]),
-                by_draw - present[some] @ coef[:, columns].T,
-            )
-            for coef, at_mean, by_draw in margins
-        ]
-
-        def average_risks(values: Any, build: Any = build, rests: Any = rests) -> Values:
-            try:
-                parts = build(values)
-            except NotEstimable:
-                return np.full((len(rests), len(rests[0][0]) - 1), np.nan)
-            chosen = parts[some] if len(parts) > 1 else parts
-            averages = []
-            for own, at_mean, by_draw in rests:
-                spread = _risk(link, by_draw + chosen @ own.T, some_weights)
-                whole = _risk(link, at_mean + np.dot(parts, own[0]), weights)
-                averages.append(whole + spread[1:] - spread[0])
-            return np.array(averages)
-
         reference, contrasts = _contrasts(cells, name in design.predictors.declared_factors)
-        before, *after = map(average_risks, [reference, *(each[1] for each in contrasts)])
-        for (contrast, _, per), changed in zip(contrasts, after, strict=True):
-            for outcome, effect in zip(fit.model.outcomes, (changed - before) / per, strict=True):
-                rows[outcome, name, contrast] = effect
+        settings = [reference, *(values for _, values, _ in contrasts)]
+        for outcome, margin in margins.items():
+            before, *after = margin.average_risks(columns, build, settings)
+            for (contrast, _, per), changed in zip(contrasts, after, strict=True):
+                effects[outcome][outcome, name, contrast] = (changed - before) / per
+    rows = {key: draws for own in effects.values() for key, draws in own.items()}
     index = pd.MultiIndex.from_tuples(list(rows), names=["outcome", "variable", "contrast"])
-    effects = describe(
-        np.reshape(list(rows.values()), (len(rows), len(margins[0][0]) - 1)).T, prob
-    ).set_axis(index)
-    if len(margins) == 1:
-        return effects.droplevel("outcome")
-    return effects.iloc[np.argsort(np.arange(len(effects)) % 2, kind="stable")]
+    count = len(next(iter(margins.values())).coef) - 1
+    found = describe(np.reshape(list(rows.values()), (len(rows), count)).T, prob).set_axis(index)
+    return found.droplevel("outcome") if len(margins) == 1 else found
 
 
-def _risk(link: str, predictor: Values, weights: Values) -> Any:
-    return weights @ risks(link, [predictor])[0] / weights.sum()
+class _Margin:
+    """One outcome's linear predictor: at the posterior mean for all rows, and by draw for some."""
+
+    def __init__(self, link: str, matrix: Values, weights: Values, draws: Values) -> None:
+        self.link, self.matrix, self.weights = link, matrix, weights
+        self.coef = np.vstack([draws.mean(0), draws])
+        self.at_mean = matrix @ self.coef[0]
+        self.some, self.some_weights = np.arange(len(weights)), weights
+        if len(weights) > SPREAD_ROWS:
+            # Evenly through the people in order of risk, whatever the order of their rows.
+            order = self.at_mean.argsort()
+            places = (np.arange(SPREAD_ROWS) + 0.5) * weights.sum() / SPREAD_ROWS
+            self.some = order[weights[order].cumsum().searchsorted(places)]
+            self.some_weights = np.ones(SPREAD_ROWS)
+
+    def average_risks(
+        self, columns: list[int], build: Callable[[Any], Values], settings: list[Any]
+    ) -> Values:
+        """Give setting × draw: the mean risk, were these columns built from each setting."""
+        present, own = self.matrix[:, columns], self.coef[:, columns]
+        rest = self.at_mean - np.dot(present, own[0])
+        wholes, parts = np.full(len(settings), np.nan), {}
+        for at, values in enumerate(settings):
+            with suppress(NotEstimable):
+                built = build(values)
+                wholes[at] = self._risk(rest + np.dot(built, own[0]), self.weights)
+                parts[at] = built[self.some] if len(built) > 1 else built
+        rows = self.matrix[self.some]
+        rows[:, columns] = 0
+
+        def by_draws(some: slice) -> Values:
+            others = rows @ self.coef[some].T
+            found = np.zeros((others.shape[1], len(settings)))
+            for at, part in parts.items():
+                found[:, at] = self._risk(others + np.dot(part, own[some].T), self.some_weights)
+            return found
+
+        spread = by_slabs(by_draws, len(self.coef), len(rows))
+        return np.asarray((wholes + spread[1:] - spread[0]).T)
+
+    def _risk(self, predictor: Values, weights: Values) -> Any:
+        return weights @ risks(self.link, [predictor])[0] / weights.sum()
 
 
 def _contrasts(cells: pd.Series, declared_factor: bool) -> tuple[Any, list[tuple[str, Any, float]]]:

@@ -13,13 +13,11 @@ from jaxbayes.slabs import by_slabs
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
 
-MOST_DRAWS = 4000
-
 
 def predict(fit: "RegressionFit", table: pd.DataFrame, prob: float) -> pd.DataFrame:
     """Summarise each row's probabilities; see `RegressionFit.predict`."""
     matrices = [design.all_rows(table) for design in fit.designs]
-    coefficients = fit.coefficient_draws(MOST_DRAWS)
+    coefficients = fit.coefficient_draws(fit.facts["output_draws"])
 
     def summarise(rows: slice) -> Values:
         predictors = linear_predictors(matrices, coefficients, rows)

@@ -28,6 +28,10 @@ FLOAT32_WEIGHT_NORM = 2e4
 # NUTS sums the log-likelihood itself, not differences from the mode, and loses its digits sooner.
 FLOAT32_NUTS_PEOPLE = 50_000
 MOST_DENSE_MASS_TERMS = 100
+# This tail ESS puts an interval's ends within about 0.03 sd. Larger tables ask for less.
+STEADY_ESS, STEADY_ROWS, STEADY_CELLS = 10_000, 20_480, 2**21
+# Predictions and marginal effects take as many draws: at least these, without and with `draws`.
+FEWEST_OUTPUT_DRAWS = 1000, 4000
 
 
 def build(model: "Regression", table: pd.DataFrame, settings: Settings) -> Problem:
@@ -56,14 +60,28 @@ def build(model: "Regression", table: pd.DataFrame, settings: Settings) -> Probl
     )
     dense_mass = len(packed.start) <= MOST_DENSE_MASS_TERMS
     kernel = model.sampler(tuned, ("position", *maps), settings, dense_mass=dense_mass)
-    job = Job(kernel, packed, *_labels(model, sample, len(packed.start)), dtype=dtype)
+    cells = len(weights) * len(packed.start)
+    job = Job(
+        kernel,
+        packed,
+        *_labels(model, sample, len(packed.start)),
+        dtype=dtype,
+        sweep_seconds=3e-5 + 4e-9 * cells,
+        steady_ess=STEADY_ESS * min(1, STEADY_ROWS / len(weights), STEADY_CELLS / cells) ** 2,
+    )
     return Problem(
         model=model,
         job=job,
         fingerprint=model.fingerprint(table),
         notes=[*sample.notes, *chain(*notes)],
         cautions=cautions,
-        facts={"designs": [design.fields() for design in sample.designs]},
+        facts={
+            "designs": [design.fields() for design in sample.designs],
+            "output_draws": max(
+                FEWEST_OUTPUT_DRAWS[bool(settings.draws)],
+                int(STEADY_ESS * min(1, STEADY_ROWS / sample.kept.sum())),
+            ),
+        },
         to_user_units=partial(_coefficients, maps),
     )
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from jaxbayes.formulas.priors import Prior, slopes_in_words
-from jaxbayes.report.exhibits import Plot, Table, chances, estimate, worded
+from jaxbayes.report.exhibits import Plot, Table
+from jaxbayes.report.numbers import chances, estimate, worded
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
@@ -57,7 +58,7 @@ def exhibits(fit: "RegressionFit") -> list[Table | Plot]:
     if len(table) and (name := MEASURES.get(fit.model.likelihood)):
         columns = {
             "Term": table.index,
-            f"{measure} (95% interval)": estimate(table),
+            f"{measure} (95% interval)": estimate(table, ratios=True),
             "Probability above 1": chances(table.p_positive),
         }
         shown.append(

@@ -28,6 +28,8 @@ from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes.starter import PERSON, Columns
 
 CENSORING = "fraction", "end", "start"
+# Under even odds, a few real covariates would carry every column of noise in with them.
+EXPECTED_FEATURES, LEAST_ODDS_AGAINST = 10, 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +43,8 @@ class DiscreteSurvival(NumPyroBacked[SurvivalFit]):
         cuts: The ends of the intervals. Without them, times are interval numbers from 1.
         features: The columns to select among. By default, every other numeric one.
         adjust: A formula of covariates that are always in, such as "~ age + C(stage)".
-        inclusion: Each feature's prior probability. By default it is learned, expecting ten.
+        inclusion: Each feature's prior probability, or the two shapes of a beta prior on it. By
+            default it is learned, expecting one feature in eleven and at most ten in all.
         censoring: How much of their last interval the censored survived: the observed
             "fraction" (the default with `cuts`), all to its "end" (without), or none ("start").
         ordered_baseline: Forces the baseline hazard to rise, as the source study does.
@@ -62,14 +65,14 @@ class DiscreteSurvival(NumPyroBacked[SurvivalFit]):
     cuts: Sequence[float] | None = None
     features: Sequence[str] | None = field(default=None, repr=False)
     adjust: str | None = None
-    inclusion: float | None = None
+    inclusion: float | Sequence[float] | None = None
     censoring: str | None = None
     ordered_baseline: bool = False
     drop_near_constant: bool = False
     max_correlation: float | None = None
     top_variance: int | None = None
     baseline_sd: float = math.sqrt(10)
-    penalty_prior: Sequence[float] = (0.1, 0.1)
+    penalty_prior: Sequence[float] = (8.0, 2.0)
     adjust_priors: Priors = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
@@ -78,9 +81,12 @@ class DiscreteSurvival(NumPyroBacked[SurvivalFit]):
         censoring = self.censoring or ("end" if self.cuts is None else "fraction")
         if require_known(censoring, CENSORING, "censoring") == "fraction" and self.cuts is None:
             raise InputError('censoring="fraction" needs `cuts`, and times within their intervals.')
-        for name in ("inclusion", "max_correlation"):
-            if getattr(self, name) is not None:
-                require_between(name, getattr(self, name), 0, 1)
+        if isinstance(self.inclusion, list | tuple):
+            self._set(inclusion=number_pair("inclusion", self.inclusion, "a beta's shapes", 0))
+        elif self.inclusion is not None:
+            require_between("inclusion", self.inclusion, 0, 1)
+        if self.max_correlation is not None:
+            require_between("max_correlation", self.max_correlation, 0, 1)
         if self.top_variance is not None:
             require_count("top_variance", self.top_variance, 1)
         require_between("baseline_sd", self.baseline_sd, 1e-6, 1e3)
@@ -155,11 +161,9 @@ class DiscreteSurvival(NumPyroBacked[SurvivalFit]):
 
     def inclusion_prior(self, size: int) -> list[float]:
         """Give the fixed θ, or the shapes of its beta prior among so many features."""
-        return (
-            [1, max(1, size / problem.EXPECTED_FEATURES)]
-            if self.inclusion is None
-            else [self.inclusion]
-        )
+        if self.inclusion is None:
+            return [1, max(LEAST_ODDS_AGAINST, size / EXPECTED_FEATURES)]
+        return np.ravel(self.inclusion).tolist()
 
     def prepare(self, table: pd.DataFrame, settings: Settings = DEFAULTS) -> Problem:
         return problem.build(self, table, settings)

@@ -19,8 +19,6 @@ from jaxbayes_kernels import survival as kernels
 if TYPE_CHECKING:
     from jaxbayes.models.survival.model import DiscreteSurvival
 
-EXPECTED_FEATURES = 10
-
 
 def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) -> Problem:
     """Check the follow-up, and screen and standardise the features."""
@@ -41,7 +39,8 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
     covariates: Any = ((matrix - matrix.mean(0))[:, 1:] @ to_coef).T, *normal, to_coef
     adjustment = kernels.Adjustment(*covariates)
     size = len(chosen.names)
-    given = model.baseline_sd, model.penalty_prior, model.inclusion_prior(size)
+    inclusion = model.inclusion_prior(size)
+    given = model.baseline_sd, model.penalty_prior, inclusion
     priors = kernels.Priors._make(np.array(each, float) for each in given)
     arrays: Any = chosen.standard, adjustment, survived, struck, priors
 
@@ -52,7 +51,7 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
         variables |= {
             "penalty": Variable(),
             "model_size": Variable(),
-            **({"inclusion_rate": Variable()} if model.inclusion is None else {}),
+            **({"inclusion_rate": Variable()} if len(inclusion) == 2 else {}),
             "coef": Variable(("feature",), gate="included"),
             "included": Variable(("feature",), indicator=True),
         }
@@ -68,12 +67,14 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
         *[f"{late:,} more events came after the last cut, and count as survival to it."]
         * bool(late),
     ]
-    expected = size * model.inclusion if model.inclusion else 2 * EXPECTED_FEATURES
+    # A learned rate may well settle at twice its prior mean.
+    expected = size * inclusion[0] * (1 if len(inclusion) == 1 else 2 / sum(inclusion))
     tuned = kernels.survival_kernel(kernels.room_for(expected, size), model.ordered_baseline)
     kernel = model.sampler(tuned, variables, settings, discrete=size > 0)
+    cost = 2e-4 + 2e-6 * len(matrix) + 5e-9 * chosen.standard.size + 2e-5 * expected
     return Problem(
         model=model,
-        job=Job(kernel, kernels.SurvivalData(*arrays), variables, coords),
+        job=Job(kernel, kernels.SurvivalData(*arrays), variables, coords, sweep_seconds=cost),
         fingerprint=model.fingerprint(table),
         notes=notes + ignored + chosen.notes + left_out,
         cautions=follow_up.cautions + chosen.cautions + doubts,

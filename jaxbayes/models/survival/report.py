@@ -7,7 +7,8 @@ import pandas as pd
 
 from jaxbayes.formulas.priors import Prior, slopes_in_words
 from jaxbayes.models.survival import selection
-from jaxbayes.report.exhibits import Plot, Table, chances, estimate, worded
+from jaxbayes.report.exhibits import Plot, Table
+from jaxbayes.report.numbers import chances, estimate, places_for, rounded, worded
 
 if TYPE_CHECKING:
     from jaxbayes.models.survival.fit import SurvivalFit
@@ -89,7 +90,7 @@ def exhibits(fit: "SurvivalFit") -> list[Table | Plot]:
                 fit.coefficients,
                 "Covariates",
                 "For one more unit of the term, or for a level against its reference.",
-                lambda table: worded(ratios(table), "Hazard ratio"),
+                lambda table: worded(ratios(table), "Hazard ratio", ratios=True),
             )
         )
     if fit.data is not None:
@@ -129,7 +130,7 @@ def findings(fit: "SurvivalFit") -> list[str]:
         return [
             *sentences,
             f"None is more likely in than out. The likeliest is {best}, at "
-            f"{table.inclusion[best]:.0%}.",
+            f"{chances([table.inclusion[best]])[0]}.",
         ]
     more = f", and {len(chosen) - 12} more" * (len(chosen) > 12)
     return [
@@ -144,7 +145,7 @@ def methods(fit: "SurvivalFit") -> str:
     model, size = fit.model, len(fit.coords.get("feature", []))
     cuts = f", cut at {', '.join(f'{cut:g}' for cut in model.cuts)}" if model.cuts else ""
     rising = ", and these were forced to rise" * model.ordered_baseline
-    rate = "was {:g}" if model.inclusion else "had a Beta({:g}, {:g}) prior"
+    rate = "was {:g}" if len(model.inclusion_prior(size)) == 1 else "had a Beta({:g}, {:g}) prior"
     lasso = (
         " Features were standardised, and each had an inclusion indicator and a Laplace "
         "coefficient "
@@ -174,9 +175,9 @@ def _features_worded(table: pd.DataFrame) -> pd.DataFrame:
         {
             "Feature": table.index,
             "Inclusion": chances(table.inclusion),
-            "Hazard ratio (95% interval)": estimate(ratios(table), 2),
+            "Hazard ratio (95% interval)": estimate(ratios(table), 2, ratios=True),
             "Bayes factor": [
-                f"{sign}{factor:,.{int(factor < 100)}f}"
+                sign + rounded(factor, places_for(factor, 2), (1, selection.RULES["bayes_factor"]))
                 for sign, factor in zip(signs, table.bayes_factor, strict=True)
             ],
         }

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from jaxbayes.intervals import excludes
-from jaxbayes.report.exhibits import Plot, Table, estimate, worded
+from jaxbayes.report.exhibits import Plot, Table
+from jaxbayes.report.numbers import estimate, rounded, worded
 
 if TYPE_CHECKING:
     from jaxbayes.models.var.fit import VarFit
@@ -83,7 +84,7 @@ def findings(fit: "VarFit") -> list[str]:
     ]
     if (~own).any():
         links = [
-            f"{row['from']} on {row['to']} ({row['mean']:+.2f})"
+            f"{row['from']} on {row['to']} ({rounded(row['mean'], 2)})"
             for row in clear[~own].head(5).to_dict("records")
         ]
         sentences.append(f"The largest between series: {', '.join(links)}.")
@@ -132,5 +133,5 @@ def _effects_worded(table: pd.DataFrame) -> pd.DataFrame:
     spread = table[["spread", "spread_low", "spread_high"]].set_axis(
         ["mean", "hdi_low", "hdi_high"], axis=1
     )
-    mode = [f"{value:z.2f}".replace("-", "−") for value in table["mode"]]
+    mode = [rounded(value, 2, ()) for value in table["mode"]]
     return worded(table, "Mean").assign(Mode=mode, **{"Sd between people": estimate(spread, 2)})

@@ -113,6 +113,7 @@ def chees_kernel(target: Target) -> Kernel:
         revise=revise,
         warmup=400,
         name="chees",
+        shorten=_shorten,
     )
     return kernel
 
@@ -171,3 +172,8 @@ def _settle(tuning: CheesTuning) -> CheesTuning:
     """Replace the step size, which dual averaging keeps noisy, by its average."""
     step_size = np.exp(tuning.chees.log_step_size_moving_average)
     return tuning._replace(chees=tuning.chees._replace(step_size=step_size))
+
+
+def _shorten(factor: float, tuning: CheesTuning, states: CheesState) -> tuple[Any, CheesState]:
+    chees = tuning.chees._replace(step_size=factor * tuning.chees.step_size)
+    return tuning._replace(chees=chees), states

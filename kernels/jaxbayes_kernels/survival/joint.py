@@ -73,7 +73,9 @@ def move(
     there, info = hmc.build_kernel()(hmc_key, here, log_density, step, jnp.ones_like(start), steps)
     free, adjust, coef = unpack(there.position)
     coef *= active
-    state = state._replace(free_baseline=free, adjust=adjust, score=rest + coef @ columns)
+    state = state._replace(
+        free_baseline=free, adjust=adjust, score=rest + coef @ columns, diverging=info.is_divergent
+    )
     if room:
         state = state._replace(coef=state.coef.at[chosen].set(coef))
     return state, info.acceptance_rate

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import PRNGKeyArray
 
-from jaxbayes_kernels.contract import Block, Info, Kernel, Record
+from jaxbayes_kernels.contract import DIVERGING, Block, Info, Kernel, Record
 from jaxbayes_kernels.draws import open_uniform
 from jaxbayes_kernels.survival import joint, selection
 from jaxbayes_kernels.survival.model import (
@@ -90,13 +90,14 @@ def survival_kernel(room: int, ordered: bool = False) -> Kernel:
     return Kernel(
         lambda key, data: init(key, data, ordered),
         (*selecting, Block("hmc", hmc)),
-        lambda state, data: Record(named(state, data, ordered), {}),
+        lambda state, data: Record(named(state, data, ordered) | {DIVERGING: state.diverging}, {}),
         jax.jit(init_tuning),
         adapt,
         revise,
         warmup=200,
         name="tuned",
         adapt_gap=4,
+        shorten=_shorten,
     )
 
 
@@ -130,6 +131,10 @@ def adapt(tuning: Tuning, states: SurvivalState, infos: Info) -> Tuning:
     surplus = infos["acceptance"].mean() - TARGET_ACCEPTANCE
     log_step = jnp.minimum(tuning.log_step + jnp.sqrt(weight) * surplus, 0)
     return Tuning(promise, information, baseline, log_step, tuning.sweeps + 1, *tuning[5:])
+
+
+def _shorten(factor: float, tuning: Tuning, states: SurvivalState) -> tuple[Tuning, SurvivalState]:
+    return tuning._replace(log_step=tuning.log_step + math.log(factor)), states
 
 
 def _empty_model(data: SurvivalData, ordered: bool) -> SurvivalState:

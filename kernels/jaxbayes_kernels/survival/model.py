@@ -1,7 +1,7 @@
 """The data, the state and the likelihood, which needs no row for each person and interval."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -44,6 +44,7 @@ class SurvivalState(NamedTuple):
     """An excluded feature's `coef` is zero. `score` is the features' part of the predictor.
 
     Where the baseline is ordered, `free_baseline` holds its first entry and the logs of its rises.
+    `diverging` says whether the last trajectory did.
     """
 
     free_baseline: Baseline
@@ -52,6 +53,7 @@ class SurvivalState(NamedTuple):
     score: People
     penalty: Array
     rate: Array
+    diverging: Any = False
 
 
 class Tuning(NamedTuple):
