@@ -47,7 +47,7 @@ class _Prepared:
 
 def fit_one(model: "Model[Any]", data: Any, settings: Settings) -> Any:
     """Fit a model; see `Model.fit`."""
-    return _fit_together([_prepare(model, data, settings)])[0]
+    return _fit_together([_prepare(model, model.read(data), settings)])[0]
 
 
 def fit_many(models: Any, data: Any, **settings: Any) -> Any:
@@ -78,7 +78,7 @@ def fit_many(models: Any, data: Any, **settings: Any) -> Any:
             try:
                 yield _prepare(
                     model,
-                    data if tables is None else tables[name],
+                    model.read(data if tables is None else tables[name]),
                     replace(checked, checkpoint=folder),
                 )
             except InputError as error:
@@ -154,7 +154,7 @@ def folder_name(name: Any) -> str:
     return sha256(str(name).encode()).hexdigest()[:16]
 
 
-def _prepare(model: "Model[Any]", data: Any, settings: Settings) -> _Prepared:
+def _prepare(model: "Model[Any]", table: Any, settings: Settings) -> _Prepared:
     require_known(settings.sampler, ("auto", *model.samplers), "sampler")
     checkpoint = (
         None if settings.checkpoint is None else Checkpoint(settings.checkpoint, settings.hosts)
@@ -170,7 +170,6 @@ def _prepare(model: "Model[Any]", data: Any, settings: Settings) -> _Prepared:
             if getattr(settings, name) is None
         },
     )
-    table = model.read(data)
     problem = model.prepare(table, settings)
     identity = {
         "version": __version__,

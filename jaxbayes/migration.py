@@ -20,5 +20,3 @@ def _spell_out_priors(model: dict[str, Any], facts: dict[str, Any], posterior: x
         model["inclusion"] = [1, max(1, posterior.sizes.get("feature", 0) / 10)]
     if "design" in facts or "designs" in facts:
         facts["former_priors"] = True
-    if "formula" in model:
-        facts["output_draws"] = 4000

@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 from arviz_stats.base import array_stats
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import optimize, stats
 from scipy.special import logsumexp
 
 from jaxbayes import slabs
@@ -15,12 +17,38 @@ from jaxbayes.loo import loo_terms
     st.sampled_from(["f4", "f8", "i1"]),
     st.integers(0, 99),
 )
-def test_intervals_are_arvizs(draws, prob, dtype, seed):
+def test_intervals_hold_their_share_and_are_nearly_as_short_as_arvizs(draws, prob, dtype, seed):
     values = np.random.default_rng(seed).gamma(2, 3, (draws, 3)).astype(dtype)
     exact, before = values.T.astype(float), values.copy()
-    expected = np.column_stack([exact.mean(1), exact.std(1, ddof=1), array_stats.hdi(exact, prob)])
-    np.testing.assert_allclose(describe(values, prob), expected, rtol=1e-12)
+    mean, sd, low, high = describe(values, prob).to_numpy().T
+    np.testing.assert_allclose([mean, sd], [exact.mean(1), exact.std(1, ddof=1)], rtol=1e-12)
     np.testing.assert_array_equal(values, before)
+    assert (((low <= values) & (values <= high)).mean(0) >= prob).all()
+    shortest = array_stats.hdi(exact, prob)
+    assert (high - low <= 1.1 * np.diff(shortest)[:, 0]).all()
+    if draws < 100:
+        np.testing.assert_array_equal(np.column_stack([low, high]), shortest)
+
+
+@pytest.mark.parametrize(
+    "law", [stats.norm(), stats.lognorm(0.5), stats.halfnorm(), stats.gumbel_l(), stats.gamma(10)]
+)
+def test_interval_ends_are_right_and_about_as_steady_as_quantiles(law):
+    draws, runs = 8000, 200
+    below = optimize.minimize_scalar(
+        lambda p: law.ppf(p + 0.95) - law.ppf(p), bounds=(0, 0.05), options={"xatol": 1e-9}
+    ).x
+    shares = np.array([below, below + 0.95])
+    quantile_error = (np.sqrt(shares * (1 - shares) / draws) / law.pdf(law.ppf(shares))).max()
+    ends = describe(law.rvs((draws, runs), random_state=0), 0.95)[["hdi_low", "hdi_high"]]
+    # The shortest interval of the draws errs twice as much as a normal's quantile.
+    assert (np.sqrt(((ends - law.ppf(shares)) ** 2).mean()) < 1.3 * quantile_error).all()
+
+
+def test_a_spike_that_holds_the_probability_is_the_whole_interval():
+    rng = np.random.default_rng(0)
+    draws = rng.normal(0.5, 1, (4000, 50)) * (rng.random((4000, 50)) < 0.04)
+    assert (describe(draws, 0.95)[["hdi_low", "hdi_high"]] == 0).all(axis=None)
 
 
 def test_slabs_keep_their_order_and_a_gap_spoils_only_its_own_entry(monkeypatch):

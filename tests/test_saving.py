@@ -99,3 +99,17 @@ def test_fits_saved_by_every_release_open_whole(old, tmp_path):
     pd.testing.assert_frame_equal(fit.summary()[expected.columns], expected, atol=1e-5)
     assert jb.load(old, data=fit.data).predict(fit.data.head(3)).notna().all(axis=None)
     fit.report(tmp_path / "report.html")
+
+
+def test_fits_of_format_1_keep_the_priors_that_they_had():
+    regression, survival = (
+        jb.load(SAVED[0].with_name(f"format1_{name}.nc"))
+        for name in ("binary_regression", "discrete_survival")
+    )
+    features = len(survival.coords["feature"])
+    assert survival.model.inclusion_prior(features) == [1, max(1, features / 10)]
+    assert survival.model.penalty_prior == (0.1, 0.1)
+    assert "independent normal priors" in regression.methods()
+    with pytest.warns(jb.FitWarning) as caught:
+        extended = regression.extend(10)
+    assert "today's default priors" in str(caught[0].message) and "g-prior" in extended.methods()

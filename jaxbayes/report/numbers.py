@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
 # No difference, and no ratio.
@@ -15,8 +16,10 @@ DECISIVE_CHANCES = 2.5, 5, 10, 50, 90, 95, 97.5
 def rounded(value: float, places: int, landmarks: Iterable[float] = NEUTRAL) -> str:
     """Write a number to so many places, or to as many as keep it on its side of each landmark."""
     value = float(value)
-    for mark in landmarks if math.isfinite(value) else ():
-        while value != mark and (round(value, places) - mark) * (value - mark) <= 0:
+    for mark in landmarks:
+        if not math.isfinite(value - mark):
+            continue
+        while np.sign(round(value, places) - mark) != np.sign(value - mark):
             places += 1
     if abs(value) >= 1e9 or (places > MOST_PLACES and abs(value) < 1e-4):
         return f"{value:z.3g}".replace("-", "−")

@@ -1,12 +1,17 @@
+import warnings
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from numpyro import handlers
+from numpyro.infer.reparam import LocScaleReparam
 from scipy import stats
 
 import jaxbayes as jb
+from jaxbayes.run.schedule import Schedule
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame({"x": RNG.normal(size=40), "note": "unused"})
@@ -103,14 +108,77 @@ def test_a_function_that_needs_its_datas_values_with_scopes_and_a_wide_site():
     )
 
 
-def test_divergences_are_reported():
-    def funnel():
-        scale = numpyro.sample("scale", dist.LogNormal(0, 3))
-        numpyro.sample("effect", dist.Normal(0, scale).expand([5]))
+# Rubin's (1981) eight schools.
+SCHOOLS = {
+    "effect": np.array([28.0, 8, -3, 7, -1, 1, 18, 12]),
+    "error": np.array([15.0, 10, 16, 11, 9, 11, 10, 18]),
+}
 
-    with pytest.warns(jb.FitWarning) as caught:
-        fit = jb.NumPyroModel(funnel, target_accept=0.5).fit(draws=500, seed=1)
-    assert "diverged" in str(caught[0].message) and "diverged" in repr(fit)
+
+def centred(error, effect=None):
+    mu, tau = numpyro.sample("mu", dist.Normal(0, 5)), numpyro.sample("tau", dist.HalfCauchy(5))
+    theta = numpyro.sample("theta", dist.Normal(mu, tau).expand([8]))
+    numpyro.sample("effect", dist.Normal(theta, error), obs=effect)
+
+
+non_centred = handlers.reparam(centred, {"theta": LocScaleReparam(0)})
+
+
+def test_divergences_that_a_shorter_step_leaves_fail_the_verdict(tmp_path):
+    with pytest.warns(jb.FitWarning, match="Not converged.*diverged, even with a shorter step"):
+        fit = jb.NumPyroModel(centred).fit(SCHOOLS, seed=1)
+    assert not fit.converged and "1/8 of the step" in repr(fit)
+    fit.save(tmp_path / "fit.nc")
+    assert jb.load(tmp_path / "fit.nc").verdict == fit.verdict
+
+
+def test_a_shorter_step_gives_the_non_centred_form_its_right_answer():
+    tau = np.linspace(0, 200, 200_001)[:, None]
+    # Given tau, the effects are jointly normal.
+    weights = 1 / (tau**2 + SCHOOLS["error"] ** 2)
+    precision, pull = 1 / 25 + weights.sum(1), weights @ SCHOOLS["effect"]
+    twice = np.log(weights).sum(1) - np.log(precision) - weights @ SCHOOLS["effect"] ** 2
+    density = np.exp((twice + pull**2 / precision) / 2) / (25 + tau[:, 0] ** 2)
+    exact = density[:1000].sum() / density.sum()
+    model = jb.NumPyroModel(
+        lambda error, effect=None: non_centred(error, effect), target_accept=0.6
+    )
+    fit = model.fit(SCHOOLS, draws=2000, seed=1)
+    assert fit.converged and fit.run.halvings
+    ess = fit.summary().ess_tail["tau"]
+    assert abs((fit.draws("tau") < 1).mean() - exact) < 4.5 * (exact * (1 - exact) / ess) ** 0.5
+
+
+def test_a_run_that_started_again_resumes_and_extends_to_the_same_draws(tmp_path, monkeypatch):
+    def kill_once(self, *arguments):
+        keep(self, *arguments)
+        if self.halvings == len(kills) and self.halvings < 3 and self.chains.sweep >= self.warmup:
+            self.save()
+            kills.append(self.halvings)
+            raise SystemExit
+
+    model, settings, kills, keep = (
+        jb.NumPyroModel(centred),
+        {"draws": 600, "seed": 1},
+        [],
+        Schedule.keep,
+    )
+    with warnings.catch_warnings(action="ignore", category=jb.FitWarning):
+        alone = model.fit(SCHOOLS, **settings)
+        extended = model.fit(SCHOOLS, draws=10, seed=1).extend(590)
+        monkeypatch.setattr(Schedule, "keep", kill_once)
+        for _ in range(3):
+            with pytest.raises(SystemExit):
+                model.fit(SCHOOLS, checkpoint=tmp_path, **settings)
+        resumed = model.fit(SCHOOLS, checkpoint=tmp_path, **settings)
+    for other in (resumed, extended):
+        assert other.run == alone.run
+        np.testing.assert_array_equal(other.draws("theta"), alone.draws("theta"))
+
+
+def test_the_report_says_when_the_model_does_not_suit_the_data(tmp_path):
+    jb.NumPyroModel(line).fit(TABLE.assign(y=3 * TABLE.y), seed=1).report(tmp_path / "page.html")
+    assert "most clearly y: " in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_simulation_draws_from_the_prior():

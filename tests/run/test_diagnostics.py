@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from jaxbayes.run.diagnostics import diagnose
+from jaxbayes.run.transients import only_approaching
 from jaxbayes.run.verdict import LEAST_ESS, Judge, passes
 from jaxbayes.variables import Variable
 
@@ -40,7 +41,7 @@ def test_figures_equal_arviz(correlation, chains, half, tied, seed):
 
 @pytest.mark.parametrize(
     ("correlation", "chains", "draws"),
-    [(0.6, 4, 800), (-0.8, 4, 800), (0.6, 1, 3200), (0.6, 64, 50)],
+    [(0.6, 4, 800), (-0.8, 4, 800), (0.6, 1, 3200), (0.6, 31, 120), (0.6, 64, 50)],
 )
 def test_converged_chains_seldom_raise_a_false_alarm(correlation, chains, draws):
     rng, runs = np.random.default_rng(0), 80
@@ -62,6 +63,45 @@ def test_chains_that_disagree_fail(chains, fault):
     part = draws[: chains // 4, :, 7]
     part[:] = part + 0.6 if fault == "shifted" else part * 2
     assert examine(draws).query("shortfall > 1").index.tolist() == [("x", 7)]
+
+
+@pytest.mark.parametrize("chains", [1, 4, 16, 31, 32, 64, 256])
+@pytest.mark.parametrize("total", [2048, 16_384])
+@pytest.mark.parametrize("fault", ["location", "scale"])
+def test_a_drift_that_all_chains_share_fails(chains, total, fault):
+    length = max(total // chains, 20)
+    draws, time = (
+        autoregression(np.random.default_rng(0), 0, chains, length, 20),
+        np.linspace(0, 1, length),
+    )
+    assert passes(examine(draws))
+    draws[..., 7] = draws[..., 7] + time if fault == "location" else draws[..., 7] * 4**time
+    assert examine(draws).query("shortfall > 1").index.tolist() == [("x", 7)]
+
+
+def test_an_inclusion_probability_that_drifts_in_all_chains_fails():
+    chance = np.linspace([0.3, 0.5], [0.7, 0.5], 100)
+    flags = np.random.default_rng(0).random((32, 100, 2)) < chance
+    table = Judge({"x": Variable(indicator=True)}, {"x": 2}).examine({"x": flags})
+    assert (table.shortfall > 1).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(("correlation", "start"), [(0.5, 1e30), (0.97, 30), (0.99, 8)])
+@given(seed=st.integers(0, 9))
+def test_an_approach_may_be_dropped(correlation, start, seed):
+    draws = autoregression(
+        np.random.default_rng(seed), correlation, 4, 2 * round(200 / (1 - correlation)), 1
+    )
+    draws[..., 0] += start * correlation ** np.arange(draws.shape[1]) * [[1], [-1], [1], [1]]
+    assert only_approaching(*np.split(draws, 2, 1))
+
+
+@pytest.mark.parametrize("stay", [slice(0, 150), slice(200, 300), slice(0, 0)], ids=str)
+@given(distance=st.floats(6, 1e6), sd=st.floats(0, 1), seed=st.integers(0, 99))
+def test_a_stay_in_another_mode_may_not_nor_draws_with_nothing_wrong(stay, distance, sd, seed):
+    draws = autoregression(np.random.default_rng(seed), 0.3, 4, 1000, 1)
+    draws[2, stay] = distance + sd * draws[2, stay]
+    assert not only_approaching(*np.split(draws, 2, 1))
 
 
 def test_a_constant_passes_and_an_indicator_stuck_at_two_values_fails():

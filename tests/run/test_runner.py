@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 from jaxbayes import FitWarning, InputError, SamplingError
-from jaxbayes.run import layout
+from jaxbayes.run import layout, steadying
 from jaxbayes.run.chains import Chains
 from jaxbayes.run.job import Job
 from jaxbayes.run.runner import run
@@ -18,6 +19,7 @@ from jaxbayes.run.settings import Settings
 from jaxbayes.run.verdict import passes
 from jaxbayes.variables import Variable
 from jaxbayes_kernels import Block, Kernel, Record
+from jaxbayes_kernels.contract import DIVERGING
 
 
 def start(key, data):
@@ -70,6 +72,70 @@ def test_early_draws_that_drift_become_warm_up():
     np.testing.assert_allclose(
         outcome.averages["x_mean"], outcome.draws["x"].mean((0, 1)), atol=0.01
     )
+
+
+def test_an_approach_stays_dropped_while_a_cheap_run_goes_on():
+    outcome = sample(replace(job(rho=0.5, start=1e30), sweep_seconds=1e-6), warmup=0)
+    assert outcome.info.stop == "converged" and outcome.info.drifted > 100
+    assert outcome.timing.sweeps == steadying.STEADY_DRAWS // 4
+    assert np.abs(outcome.draws["x"] - 2).max() < 6
+    np.testing.assert_allclose(
+        outcome.averages["x_mean"], outcome.draws["x"].mean((0, 1)), atol=1e-4
+    )
+
+
+def test_early_draws_from_another_mode_are_never_dropped():
+    def move(key, state, tuning, data):
+        return (jax.random.normal(key, (3,)), state[1] + 1), {}
+
+    kernel = Kernel(
+        lambda key, data: (jnp.zeros(3), 0),
+        (Block("move", move),),
+        lambda state, data: record(state[0] + 10 * (state[1] < 120), data),
+        warmup=20,
+    )
+    outcome = sample(job(kernel), max_draws=3000)
+    assert (outcome.info.stop, outcome.info.drifted) == ("max_draws", 0)
+    assert (outcome.draws["x"] > 5).sum() == 4 * 99 * 3
+
+
+def test_a_run_goes_on_as_far_as_is_cheap_or_as_the_job_asks():
+    plain = sample(job()).info.draws
+    assert sample(replace(job(), sweep_seconds=1e-4)).info.draws == pytest.approx(2500, rel=0.01)
+    assert sample(replace(job(), sweep_seconds=1.0)).info.draws == plain
+    assert sample(replace(job(), sweep_seconds=1e-4), max_draws=900).info.stop == "converged"
+    asked = sample(replace(job(), steady_ess=8000))
+    assert 8000 <= asked.diagnostics.ess_tail.min() < 12_000
+
+
+@cache
+def diverging_above(longest):
+    """Make a kernel that now and then diverges while its step, at first 1, is above this."""
+
+    def move(key, state, step, data):
+        rare = jax.random.uniform(jax.random.fold_in(key, 1)) < 0.01
+        return (autoregress(key, state[0], step, data)[0], rare & (step > longest)), {}
+
+    return Kernel(
+        lambda key, data: (start(key, data), False),
+        (Block("move", move),),
+        lambda state, data: Record({"x": state[0], DIVERGING: state[1]}, {"x_mean": state[0]}),
+        init_tuning=lambda data: jnp.ones(()),
+        shorten=lambda factor, step, states: (factor * step, states),
+        warmup=20,
+    )
+
+
+@pytest.mark.parametrize("draws", [None, 300])
+@pytest.mark.parametrize(("longest", "halvings"), [(1, 0), (0.3, 2), (0, 3)])
+def test_divergences_halve_the_step_and_start_the_draws_again(longest, halvings, draws):
+    outcome = sample(job(diverging_above(longest)), draws=draws)
+    assert outcome.info.halvings == halvings
+    assert outcome.draws[DIVERGING].any() == (not longest)
+    assert outcome.info.stop == ("draws" if draws else "converged" if longest else "divergences")
+    plain = sample(job(), draws=outcome.info.draws)
+    np.testing.assert_array_equal(outcome.draws["x"], plain.draws["x"])
+    np.testing.assert_allclose(outcome.averages["x_mean"], plain.averages["x_mean"], rtol=1e-5)
 
 
 @pytest.mark.parametrize("chains", [1, 2, 3, 64])

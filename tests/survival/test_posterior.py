@@ -73,12 +73,17 @@ def test_without_features_it_is_a_cloglog_glm_on_the_long_table(survival, censor
 
 
 @pytest.mark.shared
-def test_agreement_with_jags(shared, assert_matches_reference):
+def test_agreement_with_jags(shared, assert_matches_reference, kurtosis):
     table = pd.read_csv(shared / "data/nki70.csv")
     model = jb.DiscreteSurvival(
-        features=table.columns[7:], cuts=[2, 4, 6, 9], inclusion=0.1, censoring="start"
+        features=table.columns[7:],
+        cuts=[2, 4, 6, 9],
+        inclusion=0.1,
+        censoring="start",
+        penalty_prior=(0.1, 0.1),
     )
-    assert_matches_reference(model.fit(table, seed=1, draws=3000).summary(), "nki70")
+    fit = model.fit(table, seed=1, draws=3000)
+    assert_matches_reference(fit.summary(), "nki70", kurtosis=kurtosis(fit))
 
 
 @pytest.mark.shared

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 SPREAD_ROWS = 1000
 # Formulas with many terms get fewer draws.
-FEWEST_DRAWS, MOST_TERM_DRAWS = 1000, 300_000
+MOST_TERM_DRAWS = 300_000
 STEP_SDS = 1e-5
 
 
@@ -35,10 +35,10 @@ def marginal_effects(
     inputs = design.inputs(table, sample.kept)
     inputs = inputs if sample.kept.all() else inputs[sample.kept]
     link = "logit" if len(fit.designs) == 2 else fit.model.likelihood
-    most = min(fit.facts["output_draws"], max(FEWEST_DRAWS, MOST_TERM_DRAWS // matrix.shape[1]))
+    coefficients = fit.affordable_draws(MOST_TERM_DRAWS // matrix.shape[1])
     margins = {
         outcome: _Margin(link, matrix, weights, draws)
-        for outcome, draws in zip(fit.model.outcomes, fit.coefficient_draws(most), strict=False)
+        for outcome, draws in zip(fit.model.outcomes, coefficients, strict=False)
     }
     effects: dict[str, dict[tuple[str, ...], Values]] = {outcome: {} for outcome in margins}
     for name, cells in inputs.items():

@@ -20,6 +20,9 @@ from jaxbayes.reading import as_frame
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# The most put the ends of an interval within about 0.02 sd.
+OUTPUT_DRAWS = 1000, 16_000
+
 
 class RegressionFit(Fit):
     """A fitted `BinaryRegression` or `BivariateLogistic`. Intervals are 95% HDIs by default."""
@@ -43,6 +46,10 @@ class RegressionFit(Fit):
             if coef.ndim == 2
             else [coef[:, 0], coef[:, 1], self.draws("association_coef")[chosen]]
         )
+
+    def affordable_draws(self, count: int) -> list[Values]:
+        """Give `coefficient_draws` for an output that can afford about so many."""
+        return self.coefficient_draws(int(np.clip(count, *OUTPUT_DRAWS)))
 
     def coefficients(self, prob: float = 0.95) -> pd.DataFrame:
         """Give the coefficients in the user's units, with the probability that each is positive."""

@@ -13,11 +13,15 @@ from jaxbayes.slabs import by_slabs
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
 
+# A few seconds' worth of rows × risks × draws.
+MOST_VALUES = 320_000_000
+
 
 def predict(fit: "RegressionFit", table: pd.DataFrame, prob: float) -> pd.DataFrame:
     """Summarise each row's probabilities; see `RegressionFit.predict`."""
     matrices = [design.all_rows(table) for design in fit.designs]
-    coefficients = fit.coefficient_draws(fit.facts["output_draws"])
+    names = [*risk_names(*fit.model.outcomes), "odds_ratio"] if len(matrices) == 2 else ["risk"]
+    coefficients = fit.affordable_draws(MOST_VALUES // max(len(table) * len(names), 1))
 
     def summarise(rows: slice) -> Values:
         predictors = linear_predictors(matrices, coefficients, rows)
@@ -30,5 +34,4 @@ def predict(fit: "RegressionFit", table: pd.DataFrame, prob: float) -> pd.DataFr
     figures[np.any([np.isnan(matrix[:, 0]) for matrix in matrices], 0)] = np.nan
     if len(coefficients) == 1:
         return pd.DataFrame(figures, table.index, FIGURES)
-    names = [*risk_names(*fit.model.outcomes), "odds_ratio"]
     return pd.DataFrame(figures, table.index, pd.MultiIndex.from_product([names, FIGURES]))

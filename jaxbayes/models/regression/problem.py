@@ -30,8 +30,6 @@ FLOAT32_NUTS_PEOPLE = 50_000
 MOST_DENSE_MASS_TERMS = 100
 # This tail ESS puts an interval's ends within about 0.03 sd. Larger tables ask for less.
 STEADY_ESS, STEADY_ROWS, STEADY_CELLS = 10_000, 20_480, 2**21
-# Predictions and marginal effects take as many draws: at least these, without and with `draws`.
-FEWEST_OUTPUT_DRAWS = 1000, 4000
 
 
 def build(model: "Regression", table: pd.DataFrame, settings: Settings) -> Problem:
@@ -75,13 +73,7 @@ def build(model: "Regression", table: pd.DataFrame, settings: Settings) -> Probl
         fingerprint=model.fingerprint(table),
         notes=[*sample.notes, *chain(*notes)],
         cautions=cautions,
-        facts={
-            "designs": [design.fields() for design in sample.designs],
-            "output_draws": max(
-                FEWEST_OUTPUT_DRAWS[bool(settings.draws)],
-                int(STEADY_ESS * min(1, STEADY_ROWS / sample.kept.sum())),
-            ),
-        },
+        facts={"designs": [design.fields() for design in sample.designs]},
         to_user_units=partial(_coefficients, maps),
     )
 
