@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,10 +7,12 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from jaxbayes_bench import graph
+from jaxbayes_bench import cycles, graph, survival
 from jaxbayes_bench.cli import app
+from jaxbayes_bench.effective import agreement, fit_moments, peer_figures, slowest_quantity
 from jaxbayes_bench.graph import coverage
 from jaxbayes_bench.survival import selection
+from jaxbayes_bench.workload import PeerRun
 
 
 def bench(tmp_path, arguments):
@@ -37,8 +40,91 @@ def test_a_peer_on_the_same_posterior_is_compared_and_agrees(tmp_path, monkeypat
         "results"
     ]
     assert nuts["our_speedup"] == pytest.approx(ours["ess_per_second"] / nuts["ess_per_second"])
-    assert nuts["largest_z"] < 4.5
+    assert nuts["agreement"] == "agrees" and nuts["largest_z"] < 4.5
     assert absent[-1]["version"] is None
+
+
+def normal_draws(seed, entries=3):
+    return np.random.default_rng(seed).normal(size=(4, 1000, entries))
+
+
+def figures(draws):
+    return peer_figures({"x": draws}, 9.0, 2.0)
+
+
+def test_the_measure_is_the_smaller_of_bulk_and_tail_ess_at_its_least():
+    import arviz as az
+
+    draws = normal_draws(0)
+    # Antithetic pairs flatter the bulk, and repeated sizes hurt the tails alone.
+    draws[..., 1] = draws[:, ::4, 1].repeat(4, 1) * np.resize([1, -1], 1000)
+    bulk, tail = (
+        az.ess(draws[..., 1], method=kind, prob=prob)
+        for kind, prob in (("bulk", None), ("tail", (0.05, 0.95)))
+    )
+    assert tail < 0.7 * bulk
+    assert figures(draws)["ess_per_second"] == pytest.approx(tail / 2, rel=0.02)
+
+
+def test_indicators_and_coefficients_that_are_mostly_out_are_not_measured():
+    coef, included = normal_draws(0, 2), np.ones((4, 1000, 2))
+    included[:3, :, 0] = 0
+    result = peer_figures({"coef": coef * included, "included": included}, 0, 1)
+    assert result["ess"] > 3000 and list(result["moments"]) == [
+        "mean of coef[1]",
+        "spread of coef[1]",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [
+        (lambda draws: draws, "agrees"),
+        (lambda draws: draws + np.array([0, 0.15, 0]), "disagrees"),
+        (lambda draws: draws * np.array([1, 1, 1.15]), "disagrees"),
+        (lambda draws: draws + np.array([0, 0, 0, 5])[:, None, None], "peer sticks"),
+    ],
+)
+def test_posteriors_agree_only_within_monte_carlo_error(change, verdict):
+    ours, peer = figures(normal_draws(1)), figures(change(normal_draws(2)))
+    assert agreement(ours, peer)["agreement"] == verdict
+    assert agreement(peer, ours)["agreement"] == verdict.replace("peer", "ours")
+
+
+def test_agreement_allows_for_many_quantities_and_for_rare_counts():
+    draws = normal_draws(1, 400), normal_draws(2, 400)
+    for each in draws:
+        each[..., 0] = 0
+    draws[0][:, ::500, 0] = 1
+    result = agreement(*map(figures, draws))
+    assert result["agreement"] == "agrees" and result["largest_z"] > 2.6
+
+
+def test_the_spread_of_a_rare_event_is_no_surer_than_its_mean():
+    ours, peer = np.zeros((2, 4, 1000, 1))
+    ours[:, ::100], peer[:, ::200] = 1, 1
+    # 40 events against 20 are 2.2 standard errors apart, at the larger sd.
+    assert agreement(figures(ours), figures(peer))["largest_z"] == pytest.approx(2.25, abs=0.1)
+
+
+def strong_cases():
+    model, table = survival.study(0.1, (150, 30), 1)
+    yield survival.PEERS[0], replace(model, penalty_prior=(8, 2)), table
+    yield survival.PEERS[0], replace(model, inclusion=None, penalty_prior=(3, 2)), table
+    adjusted = cycles.SkipTrack(mean="~ age + stress", regularity="~ age", max_skips=2)
+    yield cycles.SKIPTRACK_PEERS[0], adjusted, adjusted.simulate(25, [12] * 25, seed=1).table
+    yield cycles.POISSON_PEERS[0], *cycles.example(cycles.PoissonSkipTrack, (20,), 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("at", range(4), ids=["survival", "learned", "skiptrack", "poisson"])
+def test_each_strong_peer_has_our_posterior(at):
+    peer, model, table = list(strong_cases())[at]
+    fit = model.fit(table, draws=3000, seed=1, progress=False)
+    ours = {"ess": slowest_quantity(fit), "moments": fit_moments(fit)}
+    theirs = peer.measure(model, table, PeerRun(4, 3000, 1, 1))
+    assert theirs["moments"].keys() == ours["moments"].keys()
+    assert theirs["ess"] > 400 and agreement(ours, theirs)["agreement"] == "agrees"
 
 
 @pytest.mark.parametrize("arguments", ["run copla", "run copula --size 100", "run --cores 0"])

@@ -47,20 +47,65 @@ def test_the_published_page_is_what_its_results_give(tmp_path):
     )
 
 
-def test_a_missed_target_is_marked_and_listed(record, tmp_path):
-    peer = next(
-        each for each in record["results"] if each["workload"] == "probit" and "our_speedup" in each
+def raced(workload, peer, outcomes):
+    """Make up a race's results. Each table's outcome is our margin, or why there is none."""
+    for seed, outcome in enumerate(outcomes):
+        label = {"section": "speed", "workload": workload, "size": "100", "seed": seed}
+        yield label | {"sampler": "jaxbayes", "ess": 900, "ess_per_second": 6000}
+        their = label | {"sampler": peer, "ess": 500, "ess_per_second": 1}
+        if isinstance(outcome, str):
+            yield their | {"agreement": outcome}
+        else:
+            margin = {"ess_per_second": 6000 / outcome, "our_speedup": outcome}
+            yield their | {"agreement": "agrees"} | margin
+
+
+def page(record, tmp_path, *results):
+    (tmp_path / "results.json").write_text(json.dumps(record | {"results": results}))
+    assert bench("scoreboard", "--no-measure", "--out", tmp_path).exit_code == 0
+    return (tmp_path / "README.md").read_text(encoding="utf-8").split("## Speed")
+
+
+def test_a_margin_is_the_median_over_the_best_peer_where_the_posteriors_agree(record, tmp_path):
+    losses, rest = page(
+        record,
+        tmp_path,
+        *raced("skiptrack", "JAGS", [200] * 5),
+        *list(raced("skiptrack", "NUTS", [20, "peer sticks", 60, 30, "peer sticks"]))[1::2],
+        *raced("poisson", "NUTS", [50, 60, "peer sticks"]),
+        *raced("survival", "Metropolis", [30, "disagrees"]),
+        *raced("var", "NUTS", ["peer sticks"]),
     )
-    peer["our_speedup"] = 9.5
-    (tmp_path / "results.json").write_text(json.dumps(record))
-    bench("scoreboard", "--no-measure", "--out", tmp_path)
-    losses, rest = (tmp_path / "README.md").read_text(encoding="utf-8").split("## Speed")
-    assert "probit, 17,600 × 11" in losses and "**9.5×** | 10×" in rest
+    assert "(#speed): skiptrack, 100; survival, 100; var, 100." in losses
+    assert "| NUTS | 200 | **30×** | 20 to 60 | 100× | 3 of 5; peer sticks on 2 |" in rest
+    assert "| 55× | 50 to 60 | 40× | 2 of 3; peer sticks on 1 |" in rest
+    assert "1 of 2; **disagrees on 1**" in rest and "**none counts**" in rest
+
+
+def test_the_whole_wait_is_held_to_shares_of_numpyros_cold_one(record, tmp_path):
+    result = first(record, "waits", "rare")
+    result["waits"] |= {"python": 6.9, "python, warm": 4.1, "fit": 14.2, "fit, warm": 7.9}
+    result["numpyro"] = {"sampler": "NumPyro NUTS", "python": 10, "plotted": 20}
+    assert (
+        "| NUTS | 6.9 | **4.1** | 10 | **14.2** | 7.9 | 20 |" in page(record, tmp_path, result)[1]
+    )
+
+
+@pytest.mark.slow
+def test_speed_races_the_best_peer_on_each_table(monkeypatch):
+    monkeypatch.setattr(sections, "RACED", [("separated", (79,))])
+    monkeypatch.setattr(sections, "TABLES", 2)
+    results = list(sections.speed(1, ["separated"]))
+    assert [(each["sampler"], each["seed"]) for each in results] == [
+        (sampler, seed) for sampler in ("jaxbayes", "NumPyro NUTS") for seed in (1, 2)
+    ]
+    assert [each["agreement"] for each in results[2:]] == ["agrees"] * 2
+    assert results[0]["ess"] != results[1]["ess"]
 
 
 def test_one_section_is_measured_again_and_the_others_are_kept(record, tmp_path, monkeypatch):
     new = first(record, "steps", "logit") | {"rounds": {"fixed": 987, "open": 0}}
-    monkeypatch.setitem(sections.SECTIONS, "steps", lambda seed: [new])
+    monkeypatch.setitem(sections.SECTIONS, "steps", lambda seed, chosen: [new])
     monkeypatch.setattr(
         "jaxbayes_bench.machine.in_fresh_process", lambda _: record | {"results": []}
     )
@@ -70,6 +115,11 @@ def test_one_section_is_measured_again_and_the_others_are_kept(record, tmp_path,
     assert json.loads((tmp_path / "results.json").read_text())["results"] == [*kept, new]
     assert "| 987 |" in (tmp_path / "README.md").read_text(encoding="utf-8")
 
+    (tmp_path / "results.json").write_text(json.dumps(record))
+    assert bench("scoreboard", "steps", "--workload", "logit", "--out", tmp_path).exit_code == 0
+    kept = [each for each in record["results"] if each is not first(record, "steps", "logit")]
+    assert json.loads((tmp_path / "results.json").read_text())["results"] == [*kept, new]
+
     record["hardware"] = record["hardware"] | {"cores": 999}
     refused = bench("scoreboard", "steps", "--out", tmp_path)
     assert refused.exit_code == 2 and "other hardware" in refused.stderr
@@ -78,9 +128,11 @@ def test_one_section_is_measured_again_and_the_others_are_kept(record, tmp_path,
 def test_compare_flags_what_got_worse_and_nothing_else(record, tmp_path):
     assert compare(tmp_path, record, record).exit_code == 0
     later = copy.deepcopy(record)
-    first(later, "speed", "logit")["ess_per_second"] /= 2
-    first(later, "speed", "probit")["ess_per_second"] *= 2
-    first(later, "speed", "var")["ess_per_second"] /= 1.2
+    for each in later["results"]:
+        if each["section"] == "speed" and each["sampler"] == "jaxbayes":
+            each["ess_per_second"] /= {"logit": 2, "probit": 0.5, "var": 1.2}.get(
+                each["workload"], 1
+            )
     first(later, "waits", "rare")["waits"]["fit"] *= 3
     first(later, "waits", "rare")["outputs"]["summary"] += 0.1
     first(later, "waits", "cohort")["converged"] = False
@@ -92,6 +144,14 @@ def test_compare_flags_what_got_worse_and_nothing_else(record, tmp_path):
         "logit",
     ]
     assert "2 of" in compare(tmp_path, record, later, "--tolerance", 2.5).stdout
+
+
+def test_compare_takes_the_median_over_tables(record, tmp_path):
+    before = record | {"results": list(raced("var", "NUTS", [1, 1, 1]))}
+    after = copy.deepcopy(before)
+    for table, exit_code in ((4, 0), (0, 1)):
+        after["results"][table]["ess_per_second"] /= 10
+        assert compare(tmp_path, before, after).exit_code == exit_code
 
 
 @pytest.mark.parametrize(
@@ -117,4 +177,5 @@ def test_waits_times_each_command_each_output_and_the_peer(tmp_path):
     assert bench("waits", "rare", "--size", "600x3", "--json", tmp_path / "out").exit_code == 0
     [result] = json.loads((tmp_path / "out").read_text())["results"]
     assert result["converged"] and {"init", "fit, warm", "predict"} < set(result["waits"])
-    assert {"summary", "loo", "report"} < set(result["outputs"]) and result["numpyro"]
+    assert {"summary", "loo", "report"} < set(result["outputs"])
+    assert result["numpyro"]["sampler"] == "NumPyro NUTS" and "failed" not in result["numpyro"]

@@ -1,6 +1,8 @@
 """What got worse between two files of results."""
 
 import math
+from collections import defaultdict
+from statistics import median
 from typing import Any
 
 import pandas as pd
@@ -39,14 +41,12 @@ def compare(before: dict[str, Any], after: dict[str, Any], tolerance: float) -> 
 
 
 def _figures(record: dict[str, Any]) -> dict[tuple[str, ...], float]:
-    figures: dict[tuple[str, ...], float] = {}
+    """Take each of our figures, and its median where a case has several tables."""
+    figures: dict[tuple[str, ...], list[float]] = defaultdict(list)
     for result in (each for each in record["results"] if each["sampler"] == "jaxbayes"):
         case = [str((result | result.get("run", {})).get(name, "")) for name in CASE]
         for group in result.keys() & {*COSTS, *GAINS}:
             parts = result[group] if isinstance(result[group], dict) else {"": result[group]}
-            figures |= {
-                (*case, f"{group}: {name}".removesuffix(": ")): float(value)
-                for name, value in parts.items()
-                if name != "sweeps"
-            }
-    return figures
+            for name in parts.keys() - {"sweeps"}:
+                figures[*case, f"{group}: {name}".removesuffix(": ")].append(float(parts[name]))
+    return {key: median(values) for key, values in figures.items()}

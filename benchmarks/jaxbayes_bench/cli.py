@@ -54,8 +54,8 @@ def run(
         for case in cases:
             shared = {"draws": draws or case.workload.draws, "sampler": sampler}
             runs = [shared | {"chains": count} for count in counts]
-            yield from suite.run_case(
-                replace(case, data=data), runs, blocks and not quick, peers and not quick
+            yield from suite.race(
+                [replace(case, data=data)], runs, blocks and not quick, peers and not quick
             )
 
     with plain_messages(), machine.on_cores(cores):
@@ -91,6 +91,9 @@ def scoreboard(
         typer.Argument(help="speed, waits, largest, growth, cores or steps. By default, all."),
     ] = None,
     out: Annotated[Path, typer.Option(help="The folder of the page.")] = Path("docs/scoreboard"),
+    workload: Annotated[
+        list[str] | None, typer.Option(help="Only this one. Repeat for more.")
+    ] = None,
     measure: Annotated[bool, typer.Option(help="Or only draw the page again.")] = True,
 ) -> None:
     """Measure the scoreboard, or some sections of it again, and write its page."""
@@ -98,7 +101,9 @@ def scoreboard(
     from jaxbayes_bench.scoreboard.update import RESULTS, update
 
     with plain_messages():
-        record = update(out, sections or ()) if measure else records.read(out / RESULTS)
+        record = (
+            update(out, sections or (), workload or ()) if measure else records.read(out / RESULTS)
+        )
         typer.echo(f"Wrote {write_page(record, out)}")
 
 

@@ -1,11 +1,13 @@
 """One process's way from a config to a saved answer, by jaxbayes or by NumPyro.
 
-Run as `python -m jaxbayes_bench.cold WHO WORKLOAD CONFIG`. It prints its figures as JSON, with
-times by the wall clock, so that the caller can count the interpreter's own start too.
+Run as `python -m jaxbayes_bench.cold ours WORKLOAD CONFIG`, or with `numpyro PEER CONFIG`. It
+prints its figures as JSON, with times by the wall clock, so that the caller can count the
+interpreter's own start too.
 """
 
 import gc
 import json
+import pickle
 import sys
 import time
 import warnings
@@ -36,13 +38,11 @@ def ours(name: str, config: Config, folder: Path) -> dict[str, Any]:
     }
 
 
-def numpyro(options: str, config: Config, folder: Path) -> dict[str, Any]:
-    """Sample until our rule passes, and have ArviZ summarise, save and plot."""
+def numpyro(peer: str, config: Config, folder: Path) -> dict[str, Any]:
+    """Run a pickled peer until our rule passes, and have ArviZ summarise, save and plot."""
     import arviz as az
 
-    from jaxbayes_bench.numpyro_peer import NumPyroPeer
-
-    draws = NumPyroPeer(**json.loads(options)).converge(config.model, config.table)
+    draws = pickle.loads(Path(peer).read_bytes()).converge(config.model, config.table)
     idata = az.from_dict({"posterior": draws})
     az.summary(idata)
     idata.to_netcdf(folder / "numpyro.nc")

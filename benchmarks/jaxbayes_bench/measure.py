@@ -1,35 +1,35 @@
-"""Timing one fit and the blocks of its sweep. Each case needs a process of its own."""
+"""Timing fits and the blocks of their sweeps. Each call needs a process of its own."""
 
 import resource
 import sys
 import time
 import warnings
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 import jax
-import numpy as np
 from jax import lax
 
 from jaxbayes.errors import FitWarning
-from jaxbayes.fit import Fit
 from jaxbayes.run import program
 from jaxbayes.run.chains import Chains
-from jaxbayes.run.diagnostics import diagnose
 from jaxbayes.run.job import Job, RunInfo
 from jaxbayes.run.settings import Settings
+from jaxbayes_bench.effective import fit_moments
 from jaxbayes_bench.outputs import time_outputs
 from jaxbayes_bench.workload import Case, PeerRun, Result
 
 BLOCK_SECONDS = 0.3
 SETTLING_SWEEPS = 50
-MOST_COMPARED = 150
 
 
-def measure(case: Case, settings: dict[str, Any], blocks: bool, outputs: bool = False) -> Result:
+def measure(
+    case: Case, settings: dict[str, Any], blocks: bool, outputs: bool = False, moments: bool = False
+) -> Result:
     """Fit once, from a cold compiler, and report time, effective draws and memory."""
-    jax.config.update("jax_enable_compilation_cache", False)
+    _cold_compiler()
     warnings.simplefilter("ignore", FitWarning)
     imported = peak_megabytes()
     model, table = case.build()
@@ -45,26 +45,19 @@ def measure(case: Case, settings: dict[str, Any], blocks: bool, outputs: bool = 
     device_bytes = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
     result: Result = case.label() | {
         "sampler": "jaxbayes",
+        "seed": case.seed,
         "run": asdict(fit.run),
         "converged": fit.converged,
         "seconds": asdict(timing) | {"running": running, "total": total},
         "ms_per_sweep": 1e3 * timing.sampling / (fit.run.chains * sweeps),
         "ess": ess,
-        "ess_tail": slowest_quantity(fit, "ess_tail"),
         "ess_per_second": ess / running,
         "peak_mb": peak_megabytes(),
         "added_mb": peak_megabytes() - imported,
         "device_peak_mb": device_bytes and device_bytes / 1e6,
     }
-    shape = fit.run.chains, fit.run.draws, -1
-    recorded = {
-        name: fit.variables[name].positions(fit.coords) for name in fit.diagnostics.index.unique(0)
-    }
-    small = {name: at for name, at in recorded.items() if len(at) <= MOST_COMPARED}
-    if small:
-        result["moments"] = _moments(
-            {name: fit.draws(name).reshape(shape)[..., at] for name, at in small.items()}
-        )
+    if moments:
+        result["moments"] = fit_moments(fit)
     if outputs:
         result["outputs"] = time_outputs(fit, table, case.workload.outputs)
     if blocks:
@@ -72,51 +65,28 @@ def measure(case: Case, settings: dict[str, Any], blocks: bool, outputs: bool = 
     return result
 
 
-def measure_peer(case: Case, peer: Any, run: PeerRun) -> Result:
-    """Run a peer on the same table."""
-    return dict(peer.measure(*case.build(), run))
+def measure_each(cases: Sequence[Case], settings: dict[str, Any], blocks: bool) -> list[Result]:
+    """Fit several tables for a race, in one process so that they share compiled code."""
+    _cold_compiler()
+    results = []
+    for case in cases:
+        model, table = case.build()
+        # Setting up may compile too, which a fit's own timing cannot tell apart.
+        with warnings.catch_warnings(action="ignore"):
+            model.prepare(model.read(table))
+        compared = bool(case.workload.peers) and case.workload.shares_posterior
+        results.append(measure(case, settings, blocks, moments=compared))
+    return results
 
 
-def slowest_quantity(fit: Fit, figure: str = "ess_bulk") -> float:
-    """Take the smallest ESS among the quantities that are monitored by it."""
-    indicators = [name for name, variable in fit.variables.items() if variable.indicator]
-    return float(fit.diagnostics[figure].drop(indicators, errors="ignore").min())
+def measure_peer(cases: Sequence[Case], peer: Any, runs: Sequence[PeerRun]) -> list[Result]:
+    """Run a peer on the same tables."""
+    _cold_compiler()
+    return [peer.measure(*case.build(), run) for case, run in zip(cases, runs, strict=True)]
 
 
-def judged(draws: dict[str, Any]) -> dict[str, Any]:
-    """Keep those of a peer's draws whose ESS counts: no indicators, nor coefficients mostly out."""
-    if "included" in draws:
-        chosen = draws.pop("included").mean((0, 1)) > 0.5
-        draws["coef where included"] = draws.pop("coef")[..., chosen]
-    return {name: each for name, each in draws.items() if each.size}
-
-
-def peer_figures(draws: dict[str, Any], compiling: float, running: float) -> Result:
-    """Measure a peer's chain × draw × entry draws as we measure ours."""
-    draws = judged(draws)
-    moments = _moments(draws)
-    ess = min(min(each["ess"]) for each in moments.values())
-    chains, length = next(iter(draws.values())).shape[:2]
-    return {
-        "run": {"chains": chains, "draws": length},
-        "seconds": {"compile": compiling, "running": running},
-        "ess": ess,
-        "ess_per_second": ess / running,
-        "moments": moments,
-    }
-
-
-def _moments(draws: dict[str, Any]) -> dict[str, dict[str, list[float]]]:
-    figures = {name: diagnose(each, np.arange(each.shape[-1])) for name, each in draws.items()}
-    return {
-        name: {
-            "mean": each.mean((0, 1), dtype=float).tolist(),
-            "sd": each.std((0, 1), dtype=float).tolist(),
-            "ess": figures[name].ess_bulk.tolist(),
-            "ess_tail": figures[name].ess_tail.tolist(),
-        }
-        for name, each in draws.items()
-    }
+def _cold_compiler() -> None:
+    jax.config.update("jax_enable_compilation_cache", False)
 
 
 def peak_megabytes() -> float:

@@ -1,15 +1,13 @@
-"""NumPyro's samplers, as their best user would run them on a model's own NumPyro function.
+"""NumPyro's samplers, as their best user would run them.
 
 They get float32, our scaled data, starting values, generator and compiler options, and one compiled
 function for warm-up and sampling together.
 """
 
-import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,20 +16,47 @@ import pandas as pd
 from jaxbayes.run import program, verdict
 from jaxbayes.run.diagnostics import diagnose
 from jaxbayes.slabs import in_parallel
-from jaxbayes_bench.measure import judged, peak_megabytes, peer_figures
+from jaxbayes_bench.effective import judged
+from jaxbayes_bench.jax_peer import time_chains
 from jaxbayes_bench.workload import PeerRun, Result
 
 CHAINS, DRAWS_A_CHECK = 4, 250
 
 
+class Written(NamedTuple):
+    """A model in NumPyro.
+
+    Attributes:
+        start: `(key, data) -> values` of the latent sites.
+        complete: `(key, values, data) -> values`, with what the model has summed out.
+    """
+
+    model: Callable[[Any], None]
+    start: Callable[[Any, Any], dict[str, Any]] | None
+    complete: Callable[[Any, dict[str, Any], Any], dict[str, Any]] = lambda key, values, _: values
+
+
+def as_written(model: Any) -> Written:
+    """Take a model's own NumPyro function."""
+    return Written(model.numpyro_model, model.numpyro_start)
+
+
 @dataclass(frozen=True)
 class NumPyroPeer:
-    """NUTS, or DiscreteHMCGibbs, judged by those of these sites that a model has."""
+    """NUTS, or DiscreteHMCGibbs, judged by those of these sites that a model has.
+
+    Attributes:
+        dense_mass: For all sites or none, or else the sites of one dense block.
+        warmup_depth: Caps the trees while the mass matrix is still far off.
+        most_rows: Past this, it is left out of the whole wait.
+    """
 
     sites: Sequence[str]
+    write: Callable[[Any], Written] = as_written
     discrete: bool = False
-    dense_mass: bool = True
+    dense_mass: bool | tuple[str, ...] = True
     warmup: int = 500
+    warmup_depth: int = 10
     most_draws: int = 10**9
     most_rows: int = 10**9
     contends: bool = True
@@ -47,33 +72,7 @@ class NumPyroPeer:
 
     def measure(self, model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
         """Time so many draws."""
-        from numpyro.infer import MCMC
-
-        jax.config.update("jax_enable_compilation_cache", False)
-        data, platform = jax.device_put(model.numpyro_data(table)), jax.default_backend()
-        length = min(run.draws, self.most_draws)
-
-        def sample(key: Any, data: Any) -> Any:
-            sampler, first = self._sampler(model, key, data)
-            mcmc = MCMC(sampler, num_warmup=self.warmup, num_samples=length, progress_bar=False)
-            mcmc.run(key, data, init_params=first)
-            return self._kept(mcmc.get_samples())
-
-        # A CPU runs a chain on each thread, and an accelerator all of them in one vector.
-        keys = jax.random.split(program.derive_key(run.seed), run.chains)
-        groups = list(keys) if platform == "cpu" else [keys]
-        chains = sample if platform == "cpu" else jax.vmap(sample, (0, None))
-        began = time.perf_counter()
-        compiled = program.jit(chains, platform).lower(groups[0], data).compile()
-        ready = time.perf_counter()
-        with ThreadPoolExecutor(run.cores) as pool:
-            results = list(pool.map(lambda group: jax.device_get(compiled(group, data)), groups))
-        running = time.perf_counter() - ready
-        draws = {
-            name: np.array([each[name] for each in results]).reshape(run.chains, length, -1)
-            for name in results[0]
-        }
-        return peer_figures(draws, ready - began, running) | {"peak_mb": peak_megabytes()}
+        return time_chains(self._chain, min(run.draws, self.most_draws), model, table, run)
 
     def converge(self, model: Any, table: pd.DataFrame) -> dict[str, Any]:
         """Sample until our rule passes, and return chain × draw × entry by site."""
@@ -81,14 +80,14 @@ class NumPyroPeer:
         samplers = []
 
         def start(number: Any, data: Any) -> Any:
-            sampler, first = self._sampler(model, key := program.derive_key(number), data)
+            sampler, state = self._start(model, program.derive_key(number), data)
             samplers.append(sampler)
-            return sampler.init(key, self.warmup, first, (data,), {})
+            return state
 
         def advance(state: Any, data: Any) -> Any:
             def step(state: Any, _: None) -> Any:
                 state = samplers[0].sample(state, (data,), {})
-                return state, self._kept(samplers[0].postprocess_fn((data,), {})(state.z))
+                return state, self._record(model, samplers[0], state, data)
 
             return jax.lax.scan(step, state, length=DRAWS_A_CHECK)
 
@@ -103,21 +102,41 @@ class NumPyroPeer:
             )
             if len(parts) * DRAWS_A_CHECK > self.warmup:
                 draws = jax.tree.map(lambda *own: np.concatenate(own, 1)[:, self.warmup :], *parts)
-                if _passes(draws := judged(draws)):
+                draws = {name: draws[name][..., at] for name, at in judged(draws).items()}
+                if _passes(draws):
                     return draws
 
-    def _sampler(self, model: Any, key: Any, data: Any) -> tuple[Any, Any]:
+    def _chain(self, model: Any, length: int, key: Any, data: Any) -> dict[str, Any]:
+        sampler, first = self._start(model, key, data)
+
+        def step(state: Any, _: None) -> Any:
+            state = sampler.sample(state, (data,), {})
+            return state, self._record(model, sampler, state, data)
+
+        draws = jax.lax.scan(step, first, length=self.warmup + length)[1]
+        return {name: each[self.warmup :] for name, each in draws.items()}
+
+    def _start(self, model: Any, key: Any, data: Any) -> tuple[Any, Any]:
         from numpyro.infer import NUTS, DiscreteHMCGibbs, init_to_feasible
 
         from jaxbayes_kernels.numpyro_samplers import unconstrained
 
-        function, start = model.numpyro_model, model.numpyro_start
-        nuts = NUTS(function, dense_mass=self.dense_mass, init_strategy=init_to_feasible)
+        function, start, _ = self.write(model)
+        nuts = NUTS(
+            function,
+            dense_mass=self.dense_mass if isinstance(self.dense_mass, bool) else [self.dense_mass],
+            max_tree_depth=(self.warmup_depth, 10),
+            init_strategy=init_to_feasible,
+        )
+        sampler = DiscreteHMCGibbs(nuts, modified=True) if self.discrete else nuts
         first = start and unconstrained(function, data, start(key, data))
-        return DiscreteHMCGibbs(nuts, modified=True) if self.discrete else nuts, first
+        return sampler, sampler.init(key, self.warmup, first, (data,), {})
 
-    def _kept(self, values: dict[str, Any]) -> dict[str, Any]:
-        return {name: draws for name, draws in values.items() if name in self.sites}
+    def _record(self, model: Any, sampler: Any, state: Any, data: Any) -> dict[str, Any]:
+        values = sampler.postprocess_fn((data,), {})(state.z)
+        # The next step splits this key, and never in so many.
+        values = self.write(model).complete(jax.random.fold_in(state.rng_key, 99), values, data)
+        return {name: each for name, each in values.items() if name in self.sites}
 
 
 def _passes(draws: dict[str, Any]) -> bool:

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from jaxbayes.errors import InputError, require_known
 from jaxbayes.run.layout import usable_cores
 from jaxbayes_bench import cycles, graph, regression, survival, var
+from jaxbayes_bench.effective import AGREES, agreement
 from jaxbayes_bench.machine import in_fresh_process
-from jaxbayes_bench.measure import measure, measure_peer
+from jaxbayes_bench.measure import measure_each, measure_peer
 from jaxbayes_bench.workload import Case, PeerRun, Result, Size, Workload
 
 FAMILIES = graph, regression, cycles, survival, var
@@ -44,43 +44,37 @@ def cases(
     ]
 
 
-def run_case(case: Case, runs: list[dict[str, Any]], blocks: bool, peers: bool) -> Iterator[Result]:
-    """Measure jaxbayes under each of the run settings, then each peer, one at a time.
+def race(
+    cases: Sequence[Case], runs: list[dict[str, Any]], blocks: bool, peers: bool
+) -> Iterator[Result]:
+    """Measure jaxbayes on a workload's tables under each of the run settings, then each peer.
 
-    A peer's result says how our last run compares with it.
+    A peer's result says how our last run on that table compares with it.
     """
     for settings in runs:
-        yield (ours := in_fresh_process(measure, case, settings, blocks))
-    run = PeerRun(ours["run"]["chains"], ours["run"]["draws"], usable_cores(), case.seed)
-    for peer in case.workload.peers if peers else ():
-        version = peer.version()
-        figures = in_fresh_process(measure_peer, case, peer, run) if version else {}
-        yield (
-            case.label()
-            | {"sampler": peer.name, "version": version}
-            | figures
-            | _versus(ours, figures)
-        )
+        yield from (ours := in_fresh_process(measure_each, cases, settings, blocks))
+    asked = [
+        PeerRun(each["run"]["chains"], each["run"]["draws"], usable_cores(), each["seed"])
+        for each in ours
+    ]
+    for peer in cases[0].workload.peers if peers else ():
+        label = cases[0].label() | {"sampler": peer.name, "version": peer.version()}
+        if not label["version"]:
+            yield label
+            continue
+        for our, their in zip(
+            ours, in_fresh_process(measure_peer, cases, peer, asked), strict=True
+        ):
+            yield label | {"seed": our["seed"]} | their | _versus(our, their)
 
 
 def _versus(ours: Result, peer: Result) -> Result:
     if "ms_per_sweep" in peer:
         return {"our_ess_per_sweep": ours["ess_per_second"] * peer["ms_per_sweep"] / 1e3}
-    if "ess" not in peer:
-        return {}
-    versus = {"our_speedup": ours["ess_per_second"] / peer["ess_per_second"]}
-    if "moments" not in ours:
-        return versus
-    our, their = (
-        pd.concat({name: pd.DataFrame(each) for name, each in side["moments"].items()})
-        for side in (ours, peer)
-    )
-    error = np.sqrt(our.sd**2 / our.ess + their.sd**2 / their.ess)
-    time_ratio = peer["seconds"]["running"] / ours["seconds"]["running"]
-    return versus | {
-        "our_tail_speedup": time_ratio * ours["ess_tail"] / their.ess_tail.min(),
-        "largest_z": (abs(our["mean"] - their["mean"]) / error).max(),
-    }
+    versus = agreement(ours, peer)
+    if versus["agreement"] == AGREES:
+        versus["our_speedup"] = ours["ess_per_second"] / peer["ess_per_second"]
+    return versus
 
 
 def tabulate(results: list[Result]) -> pd.DataFrame:
@@ -96,7 +90,7 @@ def tabulate(results: list[Result]) -> pd.DataFrame:
             "ESS": (result.get("ess"), ".0f"),
             "ESS/s": (result.get("ess_per_second"), ".0f"),
             "our speed-up": (result.get("our_speedup"), ".1f"),
-            "in the tails": (result.get("our_tail_speedup"), ".1f"),
+            "posterior": (result.get("agreement"), ""),
             "largest z": (result.get("largest_z"), ".1f"),
             "our ESS/sweep": (result.get("our_ess_per_sweep"), ".1f"),
             "peak MB": (result.get("peak_mb"), ".0f"),

@@ -2,11 +2,11 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,8 @@ from jaxbayes_bench.numpyro_peer import NumPyroPeer
 from jaxbayes_bench.workload import Case, Result
 
 LEAST_PATIENCE = 20.0
+# The most of NumPyro's cold wait that our first fit should take, and a later one.
+COLD_SHARE, WARM_SHARE = 0.7, 0.4
 
 
 def measure_waits(case: Case, peers: bool) -> Result:
@@ -46,20 +48,23 @@ def measure_waits(case: Case, peers: bool) -> Result:
         result = case.label() | {"sampler": "jaxbayes", "waits": waits} | ours
         for peer in case.workload.peers if peers else ():
             if isinstance(peer, NumPyroPeer) and rows <= peer.most_rows:
-                # Past this, the peer has lost both comparisons.
-                patience = max(LEAST_PATIENCE, waits["fit"], 2 * waits["fit, warm"])
-                result["numpyro"] = _peer_waits(peer, folder / "cache 3", config, patience)
+                # Past this, we have met both targets.
+                limits = waits["fit"] / COLD_SHARE, waits["fit, warm"] / WARM_SHARE
+                theirs = _peer_waits(peer, folder / "cache 3", config, max(LEAST_PATIENCE, *limits))
+                result["numpyro"] = {"sampler": peer.name} | theirs
     return result
 
 
 def _peer_waits(peer: NumPyroPeer, cache: Path, config: Path, patience: float) -> Result:
+    described = config.with_name("peer.pickle")
+    described.write_bytes(pickle.dumps(peer))
     try:
-        cold = _python(cache, "numpyro", json.dumps(asdict(peer)), config, patience)
+        cold = _python(cache, "numpyro", str(described), config, patience)
     except subprocess.TimeoutExpired:
         return {"over": patience}
     except ChildProcessError as error:
         return {"failed": str(error)}
-    warm = _python(cache, "numpyro", json.dumps(asdict(peer)), config)
+    warm = _python(cache, "numpyro", str(described), config)
     return {
         name + state: run[moment]
         for state, run in (("", cold), (", warm", warm))

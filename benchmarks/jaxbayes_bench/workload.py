@@ -58,6 +58,7 @@ class Workload:
         draws: The default for each chain. Without it a fit runs until it converges.
         outputs: By name, `(fit, table) -> anything` for what this family alone gives.
         asking: The options of `jaxbayes predict`.
+        shares_posterior: Whether its peers have the same priors, and so must agree with us.
     """
 
     name: str
@@ -69,6 +70,7 @@ class Workload:
     draws: int | None = None
     outputs: Mapping[str, Output] = field(default_factory=dict)
     asking: tuple[str, ...] = ()
+    shares_posterior: bool = True
 
 
 def calling(method: str, *arguments: Any, with_table: bool = False) -> dict[str, Output]:

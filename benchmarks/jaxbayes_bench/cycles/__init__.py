@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.models.cycles import PoissonSkipTrack, SkipTrack
+from jaxbayes_bench.effective import slowest_quantity
 from jaxbayes_bench.jags import Arrays, jags_peer
-from jaxbayes_bench.measure import slowest_quantity
-from jaxbayes_bench.numpyro_peer import NumPyroPeer
+from jaxbayes_bench.numpyro_peer import NumPyroPeer, Written
 from jaxbayes_bench.workload import Size, Workload, calling
 
 DRAWS = 20_000
@@ -58,13 +58,33 @@ def _jags_inputs(model: SkipTrack, table: pd.DataFrame) -> tuple[Arrays, Arrays]
     return given, start
 
 
-# A short run can miss a person's rarer mode, and then overstates the ESS many times.
-JAGS = jags_peer(Path(__file__).with_name("skiptrack.jags"), _jags_inputs, MONITORED, 300, DRAWS)
-# Its cost grows with the square of the cycles.
-GIBBS = partial(
-    NumPyroPeer, most_rows=10_000, discrete=True, dense_mass=False, warmup=200, most_draws=1000
+def _summed(model: Any) -> Written:
+    # Our own runs should not pay for importing NumPyro.
+    from jaxbayes_bench.cycles.summed import summed
+
+    return summed(model)
+
+
+PEOPLE = "subject_rate", "subject_skip", *SKIPS
+# Past these rows the race is no longer one of small tables, and would take minutes.
+NUTS = partial(
+    NumPyroPeer,
+    write=_summed,
+    dense_mass=False,
+    warmup=300,
+    warmup_depth=5,
+    most_draws=4000,
+    most_rows=10_000,
 )
-SKIPTRACK_GIBBS, POISSON_GIBBS = GIBBS(MONITORED), GIBBS(["subject_rate", "subject_skip", *SKIPS])
+GIBBS = partial(
+    NumPyroPeer, discrete=True, dense_mass=False, warmup=200, most_draws=1000, contends=False
+)
+# A short run can miss a person's rarer mode, and then overstates the ESS many times.
+JAGS = jags_peer(
+    Path(__file__).with_name("skiptrack.jags"), _jags_inputs, MONITORED, 300, DRAWS, contends=False
+)
+SKIPTRACK_PEERS = NUTS(MONITORED), GIBBS(MONITORED), JAGS
+POISSON_PEERS = NUTS(PEOPLE), GIBBS(PEOPLE)
 OUTPUTS = calling("cycles") | calling("subjects") | calling("predict", 20, with_table=True)
 
 
@@ -76,12 +96,14 @@ def _workload(
 
 
 WORKLOADS = (
-    _workload("skiptrack", [100], partial(example, SkipTrack), (SKIPTRACK_GIBBS, JAGS), DRAWS),
-    _workload("poisson", [100], partial(example, PoissonSkipTrack), (POISSON_GIBBS,), DRAWS),
+    _workload("skiptrack", [100], partial(example, SkipTrack), SKIPTRACK_PEERS, DRAWS),
+    _workload("poisson", [100], partial(example, PoissonSkipTrack), POISSON_PEERS, DRAWS),
     _workload("app", [5000], partial(app, SkipTrack()), ()),
 )
 ADJUSTED = SkipTrack(mean="~ age + stress", regularity="~ age", max_skips=6)
 UNTUNED = (
-    _workload("trackers", [40, 12_000], partial(app, ADJUSTED), (SKIPTRACK_GIBBS,)),
-    _workload("trackers-poisson", [40, 12_000], partial(app, PoissonSkipTrack()), (POISSON_GIBBS,)),
+    _workload("trackers", [40, 12_000], partial(app, ADJUSTED), SKIPTRACK_PEERS[:1]),
+    _workload(
+        "trackers-poisson", [40, 12_000], partial(app, PoissonSkipTrack()), POISSON_PEERS[:1]
+    ),
 )

@@ -5,6 +5,7 @@ import pandas as pd
 
 from jaxbayes.fit import Fit
 from jaxbayes.models.graph import CopulaGraph, GaussianGraph
+from jaxbayes_bench.effective import smaller_ess
 from jaxbayes_bench.graph import bdgraph
 from jaxbayes_bench.workload import Size, Workload, calling
 
@@ -44,8 +45,8 @@ def panel(size: Size, seed: int) -> tuple[GaussianGraph, pd.DataFrame]:
 
 
 def slow_edges(fit: Fit) -> float:
-    """Take the 5th percentile of the edges' bulk ESS."""
-    return float(fit.diagnostics.loc["partial_corr"].ess_bulk.quantile(0.05))
+    """Take the 5th percentile of the edges' ESS."""
+    return float(smaller_ess(fit.diagnostics.loc["partial_corr"]).quantile(0.05))
 
 
 AXES, SIZES = ("rows", "items"), ((500, 20), (2080, 105))
@@ -59,9 +60,27 @@ OUTPUTS = (
 )
 CLUSTERED = OUTPUTS | calling("cluster_effects") | calling("compare_clusters", 1, 2)
 WORKLOADS = (
-    Workload("copula", AXES, SIZES, survey, slow_edges, (bdgraph.peer("gcgm"),), None, CLUSTERED),
     Workload(
-        "gaussian", AXES, SIZES, measurements, slow_edges, (bdgraph.peer("ggm"),), None, OUTPUTS
+        "copula",
+        AXES,
+        SIZES,
+        survey,
+        slow_edges,
+        (bdgraph.peer("gcgm"),),
+        None,
+        CLUSTERED,
+        shares_posterior=False,
+    ),
+    Workload(
+        "gaussian",
+        AXES,
+        SIZES,
+        measurements,
+        slow_edges,
+        (bdgraph.peer("ggm"),),
+        None,
+        OUTPUTS,
+        shares_posterior=False,
     ),
 )
 ONE_ITEM = "--item", "q1"

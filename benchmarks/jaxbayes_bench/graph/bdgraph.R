@@ -13,12 +13,12 @@ seconds <- function(sweeps) {
 }
 
 # The difference between two lengths of run leaves out loading and setting up.
-invisible(seconds(2))
-sweeps <- 10
-short <- seconds(sweeps)
+invisible(seconds(1))
+short <- seconds(2)
+more <- 8
 repeat {
-  sweeps <- 2 * sweeps
-  long <- seconds(sweeps)
+  long <- seconds(2 + more)
   if (long - short > 2) break
+  more <- 2 * more
 }
-cat("\n", (long - short) / (sweeps - 10), "\n")
+cat("\n", (long - short) / more, "\n")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbayes_bench.effective import peer_figures
 from jaxbayes_bench.external import probe, r_version, run_script
-from jaxbayes_bench.measure import peer_figures
 from jaxbayes_bench.workload import Peer, PeerRun, Result
 
 HERE = Path(__file__).parent

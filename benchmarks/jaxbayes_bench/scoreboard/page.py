@@ -36,7 +36,11 @@ def write_page(record: dict[str, Any], folder: Path) -> Path:
         for heading, (names, make) in TABLES.items()
         if (own := [each for name in names for each in results[name]])
     }
-    drawn = {f"{name}.svg": draw(results[name]) for name, draw in PLOTS.items() if results[name]}
+    drawn = {
+        f"{name}.svg": svg
+        for name, draw in PLOTS.items()
+        if results[name] and (svg := draw(results[name]))
+    }
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__ or "", ""),
         undefined=jinja2.StrictUndefined,

@@ -11,21 +11,26 @@ from matplotlib.ticker import LogLocator
 
 from jaxbayes.report.plotting import MUTED, NEGATIVE, POSITIVE, STYLE, to_svg
 from jaxbayes_bench.scoreboard import tables
+from jaxbayes_bench.scoreboard.races import races
 from jaxbayes_bench.workload import Result
 
 OURS: dict[str, Any] = {"marker": "o", "color": POSITIVE}
 HOLLOW: dict[str, Any] = OURS | {"mfc": "white"}
+RANGE: dict[str, Any] = {"color": MUTED, "ms": 4, "zorder": 1}
 LIMIT: dict[str, Any] = {"marker": "|", "color": "black", "ms": 11}
 
 
 def speed(results: list[Result]) -> str:
-    """Draw our margin over each best peer, and its target."""
-    races = [race for race in tables.races(results) if race[1] and "ess" in race[1]]
+    """Draw our margin over each best peer, and its target. Without a peer there is no plot."""
+    shown = [race for race in races(results) if race.counted and "ess" in race.peer[0]]
     series = {
-        "Measured": ([tables.margin(peer or {}) for _, peer, _ in races], OURS),
-        "Target": ([target for *_, target in races], LIMIT),
+        "Median": ([race.margin for race in shown], OURS),
+        "Least": ([min(race.margins) for race in shown], RANGE | {"marker": "<"}),
+        "Most": ([max(race.margins) for race in shown], RANGE | {"marker": ">"}),
+        "Target": ([race.target or np.nan for race in shown], LIMIT),
     }
-    return _dots([tables.case(race[0]) for race in races], series, "ESS/s over the best peer's")
+    labels = [tables.case(race.ours[0]) for race in shown]
+    return _dots(labels, series, "ESS/s over the best peer's") if shown else ""
 
 
 def waits(results: list[Result]) -> str:

@@ -1,6 +1,6 @@
 """What the scoreboard measures."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 
 from jaxbayes.run.layout import usable_cores
@@ -12,12 +12,24 @@ from jaxbayes_bench.suite import UNTUNED, WORKLOADS
 from jaxbayes_bench.waits import measure_waits
 from jaxbayes_bench.workload import Case, Result, Size
 
-# No sampler was tuned on the tables of this seed.
+type Names = Container[str]
+
+# No sampler was tuned on the tables of this seed, or of those that follow it.
 SEED = 2027
-RACED = (
-    *("copula", "gaussian", "logit", "probit", "cloglog", "bivariate", "separated"),
-    *("skiptrack", "poisson", "survival", "var", "var-means"),
+TABLES = 5
+RACED: tuple[tuple[str, Size], ...] = (
+    ("copula", (2080, 105)),
+    *((name, (17_600, 11)) for name in ("logit", "probit", "cloglog", "bivariate")),
+    ("separated", (79,)),
+    ("skiptrack", (100,)),
+    ("poisson", (100,)),
+    ("survival", (417, 1000)),
+    ("var", (25, 26, 3)),
+    ("var", (15, 90, 6)),
+    ("var-means", (25, 26, 3)),
 )
+# A graph otherwise runs until its worst edge converges, which the measure does not need.
+GRAPH_DRAWS = 700
 LARGEST = {
     "gaussian": (5000, 500),
     "logit": (1_000_000, 50),
@@ -54,27 +66,26 @@ SHARED_AMONG_CORES = {
 COUNTED = "copula", "gaussian", "logit", "skiptrack", "poisson", "survival", "var-means"
 
 
-def speed(seed: int) -> Iterator[Result]:
-    """Race each model's fastest peers on one core."""
+def speed(seed: int, chosen: Names) -> Iterator[Result]:
+    """Race each model's best peer on one core, over several tables."""
     with on_cores(1):
-        for name in RACED:
+        for name, size in (each for each in RACED if each[0] in chosen):
             whole = WORKLOADS[name]
             workload = replace(whole, peers=tuple(each for each in whole.peers if each.contends))
-            for size in workload.sizes:
-                runs = [{"draws": workload.draws}]
-                yield from suite.run_case(Case(workload, size, seed), runs, False, True)
+            cases = [Case(workload, size, seed + table) for table in range(TABLES)]
+            yield from suite.race(cases, [{"draws": workload.draws or GRAPH_DRAWS}], False, True)
 
 
-def waits(seed: int) -> Iterator[Result]:
+def waits(seed: int, chosen: Names) -> Iterator[Result]:
     """Time whole processes and each output, on tables unlike the source studies'."""
-    for workload in UNTUNED:
+    for workload in (each for each in UNTUNED if each.name in chosen):
         for size in workload.sizes:
             yield measure_waits(Case(workload, size, seed), True)
 
 
-def largest(seed: int) -> Iterator[Result]:
+def largest(seed: int, chosen: Names) -> Iterator[Result]:
     """Run the largest tables to convergence."""
-    for name, size in LARGEST.items():
+    for name, size in (each for each in LARGEST.items() if each[0] in chosen):
         own = WORKLOADS[name].outputs
         workload = replace(
             WORKLOADS[name], outputs={each: own[each] for each in own if each in ("loo", "predict")}
@@ -82,27 +93,27 @@ def largest(seed: int) -> Iterator[Result]:
         yield in_fresh_process(measure, Case(workload, size, seed), {}, False, True)
 
 
-def growth(seed: int) -> Iterator[Result]:
+def growth(seed: int, chosen: Names) -> Iterator[Result]:
     """Time a sweep on one core, before and after one dimension grows tenfold."""
     with on_cores(1):
-        for name, axis, sizes, draws in GROWTH:
+        for name, axis, sizes, draws in (each for each in GROWTH if each[0] in chosen):
             for *size, chains in sizes:
                 settings = {"chains": chains, "draws": draws, "warmup": GROWTH_WARMUP}
                 yield _measured(name, tuple(size), seed, settings) | {"grows": axis}
 
 
-def cores(seed: int) -> Iterator[Result]:
+def cores(seed: int, chosen: Names) -> Iterator[Result]:
     """Run the same chains on one core and on all."""
-    for name, (size, draws) in SHARED_AMONG_CORES.items():
+    for name, (size, draws) in (each for each in SHARED_AMONG_CORES.items() if each[0] in chosen):
         with on_cores(1):
             alone = _measured(name, size, seed, {"chains": 4, "draws": draws})
         together = _measured(name, size, seed, {"chains": 4, "draws": draws})
         yield together | {"cores": usable_cores(), "on_one_core": alone["seconds"]}
 
 
-def steps(seed: int) -> Iterator[Result]:
+def steps(seed: int, chosen: Names) -> Iterator[Result]:
     """Count the sequential steps of a sweep."""
-    for name in COUNTED:
+    for name in (each for each in COUNTED if each in chosen):
         yield in_fresh_process(count_steps, Case(WORKLOADS[name], WORKLOADS[name].sizes[-1], seed))
 
 
@@ -110,6 +121,6 @@ def _measured(name: str, size: Size, seed: int, settings: dict[str, int]) -> Res
     return in_fresh_process(measure, Case(WORKLOADS[name], size, seed), settings, False)
 
 
-SECTIONS: dict[str, Callable[[int], Iterator[Result]]] = {
+SECTIONS: dict[str, Callable[[int, Names], Iterator[Result]]] = {
     each.__name__: each for each in (speed, waits, largest, growth, cores, steps)
 }

@@ -1,17 +1,23 @@
 """Results as tables of words and rounded figures. A missed target is in bold."""
 
 from itertools import batched
+from statistics import median
 from typing import Any
 
 import pandas as pd
 
+from jaxbayes_bench.effective import PEER_STICKS
 from jaxbayes_bench.outputs import ALLOWED_SECONDS
+from jaxbayes_bench.scoreboard.races import races
+from jaxbayes_bench.waits import COLD_SHARE, WARM_SHARE
 from jaxbayes_bench.workload import Result
 
-# Our ESS/s over the best peer's. For a graph: our ESS in the time of one of BDgraph's sweeps.
-TARGETS = {"logit": 20, "separated": 2, "skiptrack": 300, "survival": 50, "copula 2080x105": 5}
-USUAL_TARGET, WARM_SPEEDUP, MOST_GROWTH, CORE_EFFICIENCY = 10, 2, 12, 0.85
+MOST_GROWTH, CORE_EFFICIENCY = 12, 0.85
 ROWS = "rows", "people", "patients", "days"
+SPEED_COLUMNS = [
+    *("Workload", "Our ESS/s", "Best peer", "Its ESS/s"),
+    *("Our margin", "Range", "Target", "Tables"),
+]
 
 
 def figure(value: float, missed: bool = False, unit: str = "") -> str:
@@ -27,41 +33,32 @@ def case(result: Result) -> str:
     return f"{result['workload']}, {' × '.join(sizes)}"
 
 
-def races(results: list[Result]) -> list[tuple[Result, Result | None, int | None]]:
-    """Pair each of our results with its best peer's, if one ran, and with the target."""
-    found = []
-    for ours in (each for each in results if each["sampler"] == "jaxbayes"):
-        peers = [each for each in results if case(each) == case(ours) and margin(each)]
-        target = TARGETS.get("{workload} {size}".format(**ours), TARGETS.get(ours["workload"]))
-        best = min(peers, key=margin, default=None)
-        found.append((ours, best, target or (USUAL_TARGET if best and "ess" in best else None)))
-    return found
-
-
-def margin(peer: Result) -> float:
-    """Take the figure by which we are compared with a peer, or 0 if it did not run."""
-    return float(peer.get("our_speedup") or peer.get("our_ess_per_sweep") or 0)
-
-
 def speed(results: list[Result]) -> pd.DataFrame:
     """Set our ESS/s beside the best peer's."""
     rows = []
-    for ours, peer, target in races(results):
-        row = {"Workload": case(ours), "Our ESS/s": figure(ours["ess_per_second"])}
-        row["Compile s"], row["Best peer"] = figure(ours["seconds"]["compile"]), "Not installed"
-        if peer:
-            row |= {
-                "Best peer": peer["sampler"],
-                "Its ESS/s": figure(peer["ess_per_second"])
-                if "ess" in peer
-                else figure(peer["ms_per_sweep"], unit=" ms a sweep"),
-                "Our margin": figure(margin(peer), margin(peer) < (target or 0), "×"),
-                "Target": f"{target}×" if target else "",
-                "In the tails": _maybe(peer.get("our_tail_speedup"), "×"),
-                "Largest z": _maybe(peer.get("largest_z")),
-            }
+    for race in races(results):
+        row = {"Workload": case(race.ours[0])}
+        row["Our ESS/s"] = figure(median(each["ess_per_second"] for each in race.ours))
+        row["Best peer"] = race.peer[0]["sampler"] if race.peer else "Not installed"
+        if race.counted:
+            name = "ess_per_second" if "ess" in race.peer[0] else "ms_per_sweep"
+            row["Its ESS/s"] = figure(
+                median(each[name] for each in race.counted),
+                unit=" ms a sweep" * (name == "ms_per_sweep"),
+            )
+            row["Our margin"] = figure(race.margin, race.margin < (race.target or 0), "×")
+            row["Range"] = f"{figure(min(race.margins))} to {figure(max(race.margins))}"
+        elif race.peer:
+            row["Our margin"] = "**none counts**"
+        row["Target"] = f"{race.target}×" if race.target else ""
+        # Only the peer's own failure is no miss of ours.
+        reasons = (
+            f"{why} on {count}" if why == PEER_STICKS else f"**{why} on {count}**"
+            for why, count in race.left_out.items()
+        )
+        row["Tables"] = "; ".join([f"{len(race.counted)} of {len(race.ours)}", *reasons])
         rows.append(row)
-    return pd.DataFrame(rows).fillna("")
+    return pd.DataFrame(rows, columns=SPEED_COLUMNS).fillna("")
 
 
 def waits(results: list[Result]) -> pd.DataFrame:
@@ -69,11 +66,11 @@ def waits(results: list[Result]) -> pd.DataFrame:
     rows = []
     for result in results:
         ours, peer = result["waits"], result.get("numpyro", {})
-        row = {"Workload": _judged(result)}
+        row = {"Workload": _judged(result), "Peer": peer.get("sampler", "").partition(" ")[2]}
         for name, label, theirs in (("python", "Python", "python"), ("fit", "`fit`", "plotted")):
             cold, warm, limit = ours[name], ours[f"{name}, warm"], peer.get(theirs, float("inf"))
-            row[f"{label}, cold"] = figure(cold, cold > limit)
-            row[f"{label}, warm"] = figure(warm, WARM_SPEEDUP * warm > limit)
+            row[f"{label}, cold"] = figure(cold, cold > COLD_SHARE * limit)
+            row[f"{label}, warm"] = figure(warm, warm > WARM_SHARE * limit)
             both = (_maybe(peer.get(each)) for each in (theirs, f"{theirs}, warm"))
             row[f"NumPyro{' with plots' * (name == 'fit')}, cold / warm"] = (
                 f"over {peer['over']:.0f}"
@@ -81,7 +78,8 @@ def waits(results: list[Result]) -> pd.DataFrame:
                 else " / ".join(filter(None, both)) or ("failed" if peer else "")
             )
         rows.append(row)
-    return pd.DataFrame(rows)
+    table = pd.DataFrame(rows)
+    return table.loc[:, (table != "").any()]
 
 
 def commands(results: list[Result]) -> pd.DataFrame:
@@ -194,5 +192,5 @@ def _judged(result: Result) -> str:
     return case(result) + " (**not converged**)" * (not result["converged"])
 
 
-def _maybe(value: Any, unit: str = "") -> str:
-    return "" if value is None else figure(value, unit=unit)
+def _maybe(value: Any) -> str:
+    return "" if value is None else figure(value)

@@ -7,12 +7,14 @@ from typing import Any
 from jaxbayes.errors import InputError, require_known
 from jaxbayes_bench import records
 from jaxbayes_bench.scoreboard.sections import SECTIONS, SEED
+from jaxbayes_bench.suite import WORKLOADS
 
 RESULTS, UNFINISHED = "results.json", "unfinished.json"
 
 
-def update(folder: Path, sections: Sequence[str]) -> dict[str, Any]:
-    """Measure these sections, or all. Each replaces its earlier results once it is complete."""
+def update(folder: Path, sections: Sequence[str], workloads: Sequence[str]) -> dict[str, Any]:
+    """Measure these sections and workloads, or all. A section is replaced once it is complete."""
+    chosen = [require_known(name, WORKLOADS, "workload") for name in workloads or WORKLOADS]
     names = [require_known(name, SECTIONS, "section") for name in sections or SECTIONS]
     path, record = folder / RESULTS, records.blank()
     if path.exists():
@@ -23,11 +25,15 @@ def update(folder: Path, sections: Sequence[str]) -> dict[str, Any]:
     for name in names:
         labelled = (
             {key: each[key] for key in each if key != "moments"} | {"section": name}
-            for each in SECTIONS[name](SEED)
+            for each in SECTIONS[name](SEED, chosen)
         )
         new = records.collect(labelled, folder / UNFINISHED)["results"]
-        kept = [each for each in record["results"] if each.get("section") != name]
+        kept = [
+            each
+            for each in record["results"]
+            if each.get("section") != name or (workloads and each["workload"] not in chosen)
+        ]
         record["results"] = kept + new
         records.write(record, path)
-        (folder / UNFINISHED).unlink()
+        (folder / UNFINISHED).unlink(missing_ok=True)
     return record

@@ -8,9 +8,10 @@ import pandas as pd
 
 from jaxbayes.models.survival import DiscreteSurvival
 from jaxbayes.models.survival.simulation import BALANCED_CUTS
+from jaxbayes_bench.effective import slowest_quantity
 from jaxbayes_bench.jags import Arrays, jags_peer
-from jaxbayes_bench.measure import slowest_quantity
 from jaxbayes_bench.numpyro_peer import NumPyroPeer
+from jaxbayes_bench.survival.metropolis import METROPOLIS
 from jaxbayes_bench.workload import Size, Workload, calling
 
 MONITORED = "baseline", "log_lik", "model_size", "penalty", "coef", "included"
@@ -43,13 +44,18 @@ def _jags_inputs(model: DiscreteSurvival, table: pd.DataFrame) -> tuple[Arrays, 
         "size": size,
         "intervals": len(data.struck),
         "rate": model.inclusion,
+        "penalty_prior": model.penalty_prior,
     }
     life_table = np.log((data.struck.sum(1) + 0.5) / (data.survived.sum(1) + 1))
     return given, {"baseline": life_table, "penalty": 6, "included": np.zeros(size)}
 
 
+GIBBS = NumPyroPeer(
+    MONITORED, discrete=True, dense_mass=False, warmup=100, most_draws=300, contends=False
+)
 PEERS = (
-    NumPyroPeer(MONITORED, discrete=True, dense_mass=False, warmup=100, most_draws=300),
+    METROPOLIS,
+    GIBBS,
     jags_peer(
         Path(__file__).with_name("survival.jags"), _jags_inputs, MONITORED, 30, 60, contends=False
     ),
@@ -71,7 +77,7 @@ WORKLOADS = (
         partial(study, 0.1),
         slowest_quantity,
         PEERS,
-        3000,
+        2500,
         OUTPUTS,
     ),
     Workload(
@@ -85,7 +91,7 @@ UNTUNED = (
         ((150, 60), (2000, 1500)),
         cohort,
         slowest_quantity,
-        PEERS[:1],
+        (GIBBS,),
         None,
         OUTPUTS,
     ),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.models.var import HierarchicalVAR
-from jaxbayes_bench.measure import slowest_quantity
+from jaxbayes_bench.effective import slowest_quantity
 from jaxbayes_bench.numpyro_peer import NumPyroPeer
 from jaxbayes_bench.workload import Size, Workload, calling
 
@@ -30,7 +30,7 @@ def unequal(size: Size, seed: int) -> tuple[HierarchicalVAR, pd.DataFrame]:
 
 
 AXES, STUDY_SIZES = ("people", "days", "series"), ((25, 26, 3), (15, 90, 6))
-NUTS = (NumPyroPeer(MONITORED, dense_mass=False, most_draws=4000),)
+NUTS = (NumPyroPeer(MONITORED, dense_mass=False, warmup=300, warmup_depth=6, most_draws=2500),)
 OUTPUTS = (
     calling("effects")
     | calling("subject_effects")

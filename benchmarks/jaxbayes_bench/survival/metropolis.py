@@ -1,0 +1,98 @@
+"""Single-site Metropolis for survival without `adjust`, carrying the linear predictor."""
+
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import pandas as pd
+from jax import Array, lax
+
+from jaxbayes.models.survival import DiscreteSurvival
+from jaxbayes_bench.jax_peer import time_chains
+from jaxbayes_bench.workload import Peer, PeerRun, Result
+from jaxbayes_kernels.survival.kernel import init
+from jaxbayes_kernels.survival.model import SurvivalData, SurvivalState, likelihood, listed, named
+from jaxbayes_kernels.survival.selection import draw_shrinkage
+
+# Its sweeps are cheaper than ours, and worth less.
+WARMUP, DRAWS_FOR_OURS = 200, 3
+# The random walks' sd, in standard errors as the number of events implies them, and their rounds.
+STEP, WALKS = 3.0, 2
+
+
+def _coefficients(
+    key: Array, state: SurvivalState, proposed: Array, log_ratio: Array, data: SurvivalData
+) -> SurvivalState:
+    """Offer each proposal in turn. `log_ratio` is all of its ratio but the likelihood's."""
+    terms, change = likelihood(state.free_baseline, state.adjust, data), proposed - state.coef
+    threshold = -jax.random.exponential(key, change.shape) - log_ratio
+    # Most features are out and are proposed to stay out, which needs no likelihood.
+    order, count = listed(change != 0)
+
+    def offer(turn: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        (taken, score, log_lik), feature = carry, order[turn]
+        moved = score + change[feature] * data.features[feature]
+        new = terms(moved).sum()
+        accept = new - log_lik > threshold[feature]
+        return (
+            taken.at[feature].set(accept),
+            jnp.where(accept, moved, score),
+            jnp.where(accept, new, log_lik),
+        )
+
+    start = jnp.zeros(change.shape, bool), state.score, terms(state.score).sum()
+    taken, score, _ = lax.fori_loop(0, count, offer, start)
+    return state._replace(coef=jnp.where(taken, proposed, state.coef), score=score)
+
+
+def _baseline(key: Array, state: SurvivalState, data: SurvivalData) -> SurvivalState:
+    def log_density(baseline: Array) -> Array:
+        prior = -((baseline / data.priors.baseline_sd) ** 2).sum() / 2
+        return prior + likelihood(baseline, state.adjust, data)(state.score).sum()
+
+    def offer(carry: tuple[Array, Array], inputs: tuple[Array, Array]) -> Any:
+        (baseline, old), (step, threshold) = carry, inputs
+        new = log_density(baseline + step)
+        accept = new - old > threshold
+        return (baseline + accept * step, jnp.where(accept, new, old)), None
+
+    keys, baseline = jax.random.split(key), state.free_baseline
+    steps = STEP * jax.random.normal(keys[0], baseline.shape) / jnp.sqrt(1 + data.struck.sum(1))
+    inputs = jnp.diag(steps), -jax.random.exponential(keys[1], baseline.shape)
+    (baseline, _), _ = lax.scan(offer, (baseline, log_density(baseline)), inputs)
+    return state._replace(free_baseline=baseline)
+
+
+def _sweep(key: Array, state: SurvivalState, data: SurvivalData) -> SurvivalState:
+    keys, shape = jax.random.split(key, 5), state.coef.shape
+    prior = jax.random.bernoulli(keys[0], state.rate, shape) * jax.random.laplace(keys[1], shape)
+    state = _coefficients(keys[2], state, prior / state.penalty, jnp.zeros(shape), data)
+
+    def walk(state: SurvivalState, keys: Array) -> tuple[SurvivalState, None]:
+        steps = STEP * jax.random.normal(keys[0], shape) / jnp.sqrt(data.struck.sum())
+        proposed = state.coef + (state.coef != 0) * steps
+        log_ratio = state.penalty * (abs(state.coef) - abs(proposed))
+        state = _coefficients(keys[1], state, proposed, log_ratio, data)
+        return _baseline(keys[2], state, data), None
+
+    state = lax.scan(walk, state, jax.random.split(keys[3], (WALKS, 3)))[0]
+    return draw_shrinkage(keys[4], state, data)
+
+
+def _chain(model: DiscreteSurvival, length: int, key: Array, data: SurvivalData) -> dict[str, Any]:
+    def step(state: SurvivalState, key: Array) -> tuple[SurvivalState, dict[str, Array]]:
+        state = _sweep(key, state, data)
+        return state, named(state, data, False)
+
+    first, rest = jax.random.split(key)
+    draws = lax.scan(step, init(first, data, False), jax.random.split(rest, WARMUP + length))[1]
+    return {name: each[WARMUP:] for name, each in draws.items()}
+
+
+def _measure(model: DiscreteSurvival, table: pd.DataFrame, run: PeerRun) -> Result:
+    return time_chains(_chain, DRAWS_FOR_OURS * run.draws, model, table, run)
+
+
+METROPOLIS = Peer("Single-site Metropolis", partial(version, "jax"), _measure)
