@@ -80,8 +80,9 @@ def rare(bivariate: bool, size: Size, seed: int) -> tuple[Any, pd.DataFrame]:
 
 
 NUTS = NumPyroPeer(["coef", "association_coef"])
-# A large table's whitened posterior is nearly normal, and deep trees in warm-up are wasted on it.
-PEERS = replace(NUTS, warmup=400, warmup_depth=3, most_draws=3000), NUTPIE, RSTANARM
+# A large table's whitened posterior is nearly round: a dense mass matrix only costs warm-up there.
+DIAGONAL_NUTS = replace(NUTS, dense_mass=False, warmup=200, warmup_depth=5, most_draws=3000)
+PEERS = DIAGONAL_NUTS, NUTPIE, RSTANARM
 OUTPUTS = (
     calling("coefficients")
     | calling("marginal_effects")
