@@ -29,7 +29,7 @@ RACED: tuple[tuple[str, Size], ...] = (
     ("var-means", (25, 26, 3)),
 )
 # A graph otherwise runs until its worst edge converges, which the measure does not need.
-GRAPH_DRAWS = 700
+GRAPH_DRAWS = 600
 LARGEST = {
     "gaussian": (5000, 500),
     "logit": (1_000_000, 50),
