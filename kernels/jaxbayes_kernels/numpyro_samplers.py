@@ -77,12 +77,6 @@ def numpyro_kernel(
             kept | {DIVERGING: (state.hmc_state if discrete else state).diverging}, averages
         )
 
-    def shorten(factor: float, tuning: Any, states: Any) -> tuple[Any, Any]:
-        hmc = states.hmc_state if discrete else states
-        adapted = hmc.adapt_state._replace(step_size=factor * hmc.adapt_state.step_size)
-        hmc = hmc._replace(adapt_state=adapted)
-        return tuning, states._replace(hmc_state=hmc) if discrete else hmc
-
     name = "discrete-hmc-gibbs" if discrete else "nuts"
     blocks = (Block(name, update),)
     return Kernel(
@@ -91,7 +85,7 @@ def numpyro_kernel(
         record,
         warmup=sweeps,
         name=name,
-        shorten=shorten,
+        shorten=_shorten,
     )
 
 
@@ -150,6 +144,15 @@ def is_latent(site: dict[str, Any]) -> bool:
 def is_observed(site: dict[str, Any]) -> bool:
     """Say whether a traced site holds data. A `factor` counts as observed, but holds none."""
     return bool(site.get("is_observed") and jnp.size(site["value"]))
+
+
+def _shorten(factor: float, tuning: Any, states: Any) -> tuple[Any, Any]:
+    """Scale the adapted step, wherever this version of NumPyro nests it."""
+
+    def scaled(path: Any, leaf: Any) -> Any:
+        return factor * leaf if jax.tree_util.keystr(path).endswith(".step_size") else leaf
+
+    return tuning, jax.tree.map_with_path(scaled, states)
 
 
 def _with_keys(state: Any, key: PRNGKeyArray) -> Any:

@@ -75,7 +75,7 @@ def test_quadrature_gives_the_loo_of_the_draws(outcomes, monkeypatch):
     model = (jb.BivariateLogistic if "b" in outcomes else jb.BinaryRegression)(f"{outcomes} ~ x")
     table = model.simulate(2000, seed=1).table
     table.loc[:5, "x"] *= 8
-    fit = model.fit(table, seed=1)
+    fit = model.fit(table, draws=250, seed=1)
     monkeypatch.setattr(assessment, "LITTLE_WORK", 0)
     quick = replace(fit).assessment
     monkeypatch.undo()
@@ -130,7 +130,7 @@ def test_compare_ranks_fits_and_refuses_different_rows(logit, patients, fit):
 
 def test_bivariate_predictions_hang_together():
     model = jb.BivariateLogistic("a + b ~ x", association="~ x")
-    fit = model.fit(model.simulate(2000, seed=1).table, seed=1)
+    fit = model.fit(model.simulate(2000, seed=1).table, draws=250, seed=1)
     mean = fit.predict(pd.DataFrame({"x": [-1.0, 2]})).xs("mean", level=1, axis=1)
     np.testing.assert_allclose(mean[["both", "a only", "b only", "neither"]].sum(axis=1), 1)
     np.testing.assert_allclose(mean.a, expit(fit.draws("coef")[:, 0] @ [[1, 1], [-1, 2]]).mean(0))

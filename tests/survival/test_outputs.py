@@ -21,7 +21,7 @@ def test_the_three_bayes_factors_follow_their_definitions(cohort_fit):
         cohort_fit.draws("penalty").astype(float),
     )
     table, included = cohort_fit.features(), coef != 0
-    rate, large = 1 / (1 + 200 / 10), 0.5**0.1
+    rate, large = 1 / (1 + 200 / 10), (2 / 2.1) ** 8
     beyond = np.where(included, abs(coef) > 0.1, np.exp(-0.1 * penalty)[:, None]).mean(0)
     free = ~table.bound.to_numpy()
     for name, posterior, prior in (

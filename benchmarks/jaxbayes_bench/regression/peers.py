@@ -60,11 +60,18 @@ def _nutpie(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
 
 
 def _rstanarm(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
+    data = model.numpyro_data(table)
+    counts = data.weights * [data.rows.signs[0] > 0, data.rows.signs[0] < 0]
+    inputs = {
+        "data": np.vstack([counts, data.rows.designs[0]]).T[data.weights > 0],
+        "prior": np.column_stack([data.shared.prior_mean, data.shared.prior_sd]),
+    }
     with tempfile.TemporaryDirectory() as folder:
-        table[model.used_columns()].dropna().to_csv(Path(folder, "data.csv"), index=False)
+        for name, values in inputs.items():
+            np.savetxt(Path(folder, f"{name}.txt"), values)
         arguments = _arguments("rstanarm", folder, model, table, run)
         [running] = run_script("Rscript", HERE / "rstanarm.R", arguments, 1)
-        draws = pd.read_csv(Path(folder, "draws.csv")).to_numpy()
+        draws = np.loadtxt(Path(folder, "draws.txt")) @ data.shared.to_named["coef"].T
     return peer_figures({"coef": draws.reshape(run.chains, -1, draws.shape[1])}, 0.0, running)
 
 
