@@ -14,7 +14,7 @@ def migrate(header: dict[str, Any], own: xr.Dataset, tree: xr.DataTree) -> tuple
     return header, own
 
 
-def _spell_out_priors(model: dict[str, Any], facts: dict[str, Any], posterior: xr.DataTree) -> None:
+def _spell_out_priors(model: dict[str, Any], facts: dict[str, Any], posterior: Any) -> None:
     """Format 1 left some priors to defaults that have changed, so say what they were."""
     if model["name"] == "DiscreteSurvival" and model["inclusion"] is None:
         model["inclusion"] = [1, max(1, posterior.sizes.get("feature", 0) / 10)]
