@@ -21,7 +21,7 @@ LEAST_EFFICIENCY, GOOD_EFFICIENCY = 0.3, 0.8
 # Random trials can miss a long tail along one axis, as under separation, so each axis is probed
 # this many sds out on both sides.
 PROBE_DISTANCE = 4.0
-LARGEST_LOG_WEIGHT = 3.0
+LARGEST_LOG_WEIGHT, GOOD_LOG_WEIGHT = 3.0, 1.5
 # A small posterior is cheap to try thoroughly, and if it is skewed, to fit a t distribution to.
 SMALL_SIZE, SMALL_CELLS = 16, 20_000
 SMALL_TRIAL_PAIRS, REFITS = 2048, 3
@@ -54,10 +54,11 @@ def smooth_sampler(target: Target, *, on_cpu: bool, always_hmc: bool = False) ->
                 target, jax.random.fold_in(key, number), framed, trials, on_cpu
             )
             weights = jnp.exp(log_weights[:trials])
-            enough = jnp.where(number < REFITS * small, GOOD_EFFICIENCY, LEAST_EFFICIENCY)
-            serves = (log_weights.max() < LARGEST_LOG_WEIGHT) & (
-                enough * jnp.square(weights).mean() < 1
-            )
+            # While a refit could follow, ask for more: heavy weights make the tails stick.
+            choosy = number < REFITS * small
+            enough = jnp.where(choosy, GOOD_EFFICIENCY, LEAST_EFFICIENCY)
+            largest = jnp.where(choosy, GOOD_LOG_WEIGHT, LARGEST_LOG_WEIGHT)
+            serves = (log_weights.max() < largest) & (enough * jnp.square(weights).mean() < 1)
             if small:
                 frame = jax.tree.map(
                     partial(jnp.where, serves), frame, _refit(frame, white[:trials], weights)
