@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
+from scipy.special import bdtrc, ndtri
 
 from jaxbayes.report.exhibits import Plot, Table
 from jaxbayes.report.numbers import chances, places_for, rounded
@@ -16,9 +16,9 @@ KINDS = "posterior", "prior"
 REPLICATES = 200
 # A statistic stands out if fewer replicates than this lie on one side of it.
 UNUSUAL = 0.01
-# A model does not suit its data if chance would seldom make so many statistics stand out, or if one
-# lies this many times as far from its median as the end of the central 95%: about five sds.
-SELDOM, FAR_OUT = 0.01, 2.5
+# A model does not suit its data if chance would this seldom make so many statistics stand out, or
+# take one so far out. The latter allows for the error of an sd that the replicates' ends imply.
+SELDOM, SELDOM_SO_FAR, SD_ERROR = 0.02, 0.005, 1.15
 NAMED = 3
 
 
@@ -67,7 +67,8 @@ def conclude(table: pd.DataFrame) -> ModelCheck:
     unusual = least_usual_first(table[table.unusual])
     apart = unusual.observed - unusual["median"]
     reach = unusual.high.where(apart > 0, unusual.low) - unusual["median"]
-    far = (reach != 0) & (apart / reach > FAR_OUT)
+    limit = SD_ERROR * ndtri(SELDOM_SO_FAR / max(len(table), 1)) / ndtri(0.025)
+    far = (reach != 0) & (apart / reach > limit)
     by_chance = bdtrc(len(unusual) - 1, len(table), 2 * UNUSUAL)
     count = f"{len(unusual):,} of {len(table):,} predictive checks"
     if by_chance < SELDOM or far.any():

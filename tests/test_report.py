@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import jaxbayes as jb
 from jaxbayes.checking import conclude, observed_first, tabulate
@@ -103,8 +104,7 @@ def test_checks_of_a_right_model_seldom_raise_the_alarm_and_one_far_out_does(sta
     def suits(figures):
         return conclude(tabulate(observed_first(pd.DataFrame(figures).add_prefix("s")))).suits
 
-    # At a rate of 2%, more than 6 alarms in 60 runs has a chance of 1 in 5,000.
-    assert runs - sum(map(suits, tables)) <= 6
+    assert runs - sum(map(suits, tables)) <= stats.binom.ppf(0.999, runs, 0.05)
     tables[0][0, 2] = -7
     assert not suits(tables[0])
 

@@ -1,11 +1,9 @@
 """A design's standardised columns: their second moments, dependencies and means by level."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import batched
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.linalg import qr, qr_delete, solve_triangular
 
@@ -84,41 +82,3 @@ def triangular_root(matrix: Values) -> Values:
     size = matrix.shape[1]
     root = qr(matrix, mode="raw", check_finite=False)[1]
     return np.pad(root, [(0, size - len(root)), (0, 0)])
-
-
-def groupings(factors_by_term: Sequence[Sequence[Any]]) -> list[NDArray[np.intp]]:
-    """Number the rows by the levels of each factor, and by the cells of each interaction of them.
-
-    A column of two values counts as a factor. Groupings that are the same come once.
-    """
-    factors = {factor.expr: factor for term in factors_by_term for factor in term}
-    levels = {name: _levels(factor) for name, factor in factors.items()}
-
-    def every() -> Iterator[NDArray[np.intp]]:
-        for term in factors_by_term:
-            cells: Any = None
-            for codes in (levels[factor.expr] for factor in term):
-                if codes is not None:
-                    yield codes
-                    cells = codes if cells is None else _numbered(cells * len(codes) + codes)
-            if cells is not None:
-                yield cells
-
-    return list({hash(codes.tobytes()): codes for codes in every()}.values())
-
-
-def _levels(factor: Any) -> NDArray[np.intp] | None:
-    values = getattr(factor.values, "__wrapped__", factor.values)
-    if factor.metadata.kind.value == "categorical":
-        return _numbered(values)
-    values = np.squeeze(np.asarray(values))
-    if values.ndim != 1 or values.dtype == object:
-        return None
-    differs = values != values[0]
-    other = values[differs.argmax()]
-    return differs.astype(np.intp) if (values == other).sum() == differs.sum() else None
-
-
-def _numbered(values: Any) -> NDArray[np.intp]:
-    """Number values in the order of their first rows, which no recoding changes."""
-    return np.asarray(pd.factorize(values)[0])

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from jaxbayes import tables
 from jaxbayes.errors import InputError, listing
+from jaxbayes.formulas.levels import cells_of, levels_of
 from jaxbayes.formulas.syntax import MATHEMATICS, MOST_TERMS, Predictors
 
 type Matrix = NDArray[np.float64]
@@ -25,6 +26,7 @@ CONTEXT = {name: getattr(np, name) for name in MATHEMATICS}
 # A frame is filled by columns, several times faster than formulaic fills an array.
 _OPTIONS: dict[str, Any] = {"output": "pandas", "na_action": "ignore"}
 ESTIMABLE_WITHIN = 1e-9
+MOST_REPEATS = 10**6
 
 
 class NotEstimable(InputError):
@@ -58,9 +60,12 @@ class Design:
 
     @classmethod
     def learn(
-        cls, text: str, table: pd.DataFrame, kept: NDArray[np.bool_]
+        cls, text: str, table: pd.DataFrame, kept: NDArray[np.bool_], weights: Matrix | None = None
     ) -> tuple[Self, Matrix, list[list[Any]]]:
-        """Do as `fit` does, and also give each term's factors as formulaic evaluated them."""
+        """Do as `fit` does, and also give each term's factors as formulaic evaluated them.
+
+        With `weights`, the people in each kept row, the centres and knots are those of the people.
+        """
         predictors = Predictors.parse(text)
         levels = {
             name: _levels(cells[kept])
@@ -72,6 +77,11 @@ class Design:
         matrix, spec, factors = _evaluate(
             ModelSpec(predictors.parsed, **_OPTIONS), inputs, kept, predictors
         )
+        if spec.transform_state and weights is not None and weights.max() > 1:
+            repeats = np.maximum(weights * min(1, MOST_REPEATS / weights.sum()), 1).round()
+            people = inputs[kept].iloc[np.arange(len(weights)).repeat(repeats.astype(int))]
+            spec = _evaluate(ModelSpec(predictors.parsed, **_OPTIONS), people, None, predictors)[1]
+            matrix = _evaluate(spec, inputs, kept, predictors)[0]
         state = {
             "transforms": spec.transform_state,
             "categories": {
@@ -181,6 +191,25 @@ class Design:
             return _evaluate(part, rows, None, self.predictors)[0]
 
         return positions, build
+
+    def transforms_of(self, column: str) -> list[str]:
+        """List the factors that use a table column, other than that column as it is."""
+        predictors = self.predictors
+        return [
+            factor
+            for factor, names in predictors.factor_columns.items()
+            if column in names and factor not in predictors.columns
+        ]
+
+    def steps_of(self, column: str, inputs: pd.DataFrame) -> NDArray[np.intp] | None:
+        """Number the rows by their step, if a column enters only by steps such as I(age > 65)."""
+        own = [names for names in self.predictors.factor_columns.values() if column in names]
+        transforms = self.transforms_of(column)
+        if len(transforms) < len(own) or set().union(*own) != {column}:
+            return None
+        factors = _evaluate(self._spec, inputs, None, self.predictors)[2]
+        levels: Any = [levels_of(factors[factor]) for factor in transforms]
+        return None if any(codes is None for codes in levels) else cells_of(levels)
 
     @cached_property
     def _spec(self) -> ModelSpec:

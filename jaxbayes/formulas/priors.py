@@ -13,8 +13,9 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 
 from jaxbayes.errors import InputError, listing, number_pairs, require_between, require_known
-from jaxbayes.formulas.columns import Standardised, groupings, triangular_root
+from jaxbayes.formulas.columns import Standardised, triangular_root
 from jaxbayes.formulas.design import Design
+from jaxbayes.formulas.levels import groupings
 from jaxbayes.tables import Flags, Values
 
 type Priors = Mapping[str, Sequence[float]]
@@ -92,7 +93,7 @@ def linear_predictor(
 
     A column under the default prior is left out if it is a combination of earlier ones.
     """
-    design, matrix, factors = Design.learn(text, table, kept)
+    design, matrix, factors = Design.learn(text, table, kept, weights)
     weights = np.ones(len(matrix)) if weights is None else weights
     if not design.names:
         raise InputError(f"The formula {text!r} has no term. For an intercept alone, write 1.")
@@ -183,8 +184,9 @@ def _left_out_in_words(
         notes.append(f"Left out, since the rest of its term implies it: {names}.")
     if lost := {at: weights for at, weights in left_out.items() if at not in spare}:
         cautions.append(
-            f"Left out of the formula: {_combinations(design, lost)}. The other terms take in "
-            f"that effect, and predictions and contrasts that would need it are refused."
+            f"Left out of the formula: {_combinations(design, lost)}. An empty cell of an "
+            f"interaction has this result. Those other terms take in its effect, so they lose "
+            f"their usual meaning, and predictions and contrasts that would need it are refused."
         )
     return notes, cautions
 
@@ -194,7 +196,7 @@ def _combinations(design: Design, dependent: Mapping[int, Values]) -> str:
     phrases = [
         f"{design.names[at]!r}, an exact combination of {listing(names[_parts(weights)].tolist())}"
         if weights.any()
-        else f"{design.names[at]!r}, an empty cell"
+        else f"{design.names[at]!r}, zero in every row"
         for at, weights in islice(dependent.items(), MOST_NAMED)
     ]
     more = len(dependent) - len(phrases)

@@ -79,7 +79,7 @@ class Predictors:
 
     Attributes:
         columns: The table's columns that it reads, by the name that formulaic sees.
-        term_columns: Those of each term.
+        term_columns, factor_columns: Those of each term, and by expression of each factor.
         declared_factors: Those that stand inside `C(...)`.
     """
 
@@ -87,6 +87,7 @@ class Predictors:
     quoted: list[str]
     columns: dict[str, str]
     term_columns: list[set[str]]
+    factor_columns: dict[str, set[str]]
     declared_factors: frozenset[str]
 
     @classmethod
@@ -114,17 +115,15 @@ class Predictors:
             factor.expr: _columns_in(factor, text) for term in parsed for factor in term.factors
         }
         columns = {name: _unalias(name, quoted) for names in inside.values() for name in names}
-        by_term = [
-            {columns[name] for factor in term.factors for name in inside[factor.expr]}
-            for term in parsed
-        ]
+        by_factor = {expr: {columns[name] for name in names} for expr, names in inside.items()}
+        by_term = [set().union(*(by_factor[each.expr] for each in term.factors)) for term in parsed]
         declared = (
             columns[name]
             for expr, names in inside.items()
             if re.match(r"C\(\w+[,)]", expr)
             for name in names
         )
-        return cls(parsed, quoted, columns, by_term, frozenset(declared))
+        return cls(parsed, quoted, columns, by_term, by_factor, frozenset(declared))
 
     def readable(self, name: object) -> str:
         """Write one of formulaic's names with the user's own column names and whole levels."""

@@ -11,8 +11,8 @@ from jaxbayes.run.diagnostics import Draws
 EDGES, MARGIN = (0.02, 0.98), 0.25
 # The share of the early draws that may be remote for no reason, beyond that of the later ones.
 STRAY_SHARE = 0.005
-# An approach closes in: the ranks of its distances fall with time at least this closely.
-CLOSING_IN = -0.5
+# An approach closes in: its distances fall with time, in rank and from its first third to its last.
+TREND, CLOSER = -0.5, 0.5
 # The first part of an approach lies further out than the later draws, by this ratio of squares.
 OPENING, FURTHER = 8, 1.5
 
@@ -42,12 +42,12 @@ def _dwelt(early: Draws, late: Draws) -> bool:
     stray = remote(early)
     for chain, flags in zip(early, stray, strict=True):
         arrival = np.argmax(np.append((lower <= chain) & (chain <= upper), True))
-        if arrival < 3 or _trend(abs(chain[:arrival] - centre)) < CLOSING_IN:
+        if arrival < 3 or _closes_in(abs(chain[:arrival] - centre)):
             flags[:arrival] = False
     return bool(stray.mean() > remote(late).mean() + STRAY_SHARE)
 
 
-def _trend(values: Draws) -> float:
-    """Give the rank correlation with time, in which ties count as no fall."""
-    ranks = values.argsort(kind="stable").argsort()
-    return float(np.corrcoef(ranks, np.arange(len(values)))[0, 1])
+def _closes_in(distances: Draws) -> bool:
+    ranks = distances.argsort(kind="stable").argsort()
+    first, _, last = map(np.median, np.array_split(distances, 3))
+    return bool(np.corrcoef(ranks, np.arange(len(ranks)))[0, 1] < TREND and last < CLOSER * first)

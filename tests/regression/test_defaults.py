@@ -186,3 +186,30 @@ def test_interval_ends_hardly_depend_on_the_seed(shared, nhanes, case):
     found = [jb.BinaryRegression(formula).fit(table, seed=seed).coefficients() for seed in range(6)]
     ends = np.array([each[ENDS].div(found[0].sd, axis=0) for each in found])
     assert ends.std(0, ddof=1).max() < 0.05
+
+
+def test_the_marginal_effect_of_a_step_is_the_difference_across_it(patients):
+    fit = jb.BinaryRegression("died ~ I(age > 65)").fit(patients, draws=1000, seed=1)
+    young, old = patients.died.groupby(patients.age > 65).mean()
+    found = fit.marginal_effects().loc["age", "66 to 79 vs 30 to 65"]
+    assert abs(found["mean"] - (old - young)) < 0.1 * found.sd
+
+
+@pytest.mark.parametrize("terms", ["age + I(age > 65)", "age + I(age > 65.5)", "sqrt(age - 30)"])
+def test_a_jump_or_a_root_does_not_swamp_a_slope(patients, terms):
+    fit = jb.BinaryRegression(f"died ~ {terms}").fit(patients, draws=1000, seed=1)
+    ends = fit.predict(pd.DataFrame({"age": [30, 79]}))["mean"]
+    # Ages are even, so their average slope is about that from end to end.
+    found = fit.marginal_effects().iloc[0]
+    assert abs(found["mean"] - ends.diff()[1] / 49) < found.sd
+
+
+def test_an_association_that_differs_between_groups_fails_the_check():
+    rng = np.random.default_rng(0)
+    x, a = rng.integers(0, 2, (2, 3000))
+    table = pd.DataFrame({"x": x, "a": a, "b": a ^ x ^ (rng.random(3000) < 0.3)})
+    fits = [
+        jb.BivariateLogistic("a + b ~ x", association=text).fit(table, draws=250, seed=1)
+        for text in ("~ 1", "~ x")
+    ]
+    assert [fit.model_check.suits for fit in fits] == [False, True]

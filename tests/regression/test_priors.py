@@ -90,6 +90,8 @@ def test_raw_priors_are_those_stated():
         ("poly(year, 3)", "year + I(year**2) + I(year**3)"),
         ("bs(age, df=3)", "poly(age, 3)"),
         ("cr(age, df=4)", "age + cr(age, df=4)"),
+        ("site * treated", "(I(site == 'b') + I(site != 'c')) * treated"),
+        ("I(age > 45) + I(age > 50)", "C(1 * (age > 45) + (age > 50))"),
         ("I(age > 65) + year", "C(age <= 65) + year"),
     ],
 )
@@ -115,6 +117,15 @@ def test_the_columns_left_out_are_those_that_add_no_rank(seed):
     everything = np.ones(30, bool)
     rebuilt = found.design.rows(pd.DataFrame(x, columns=list("abcdefg")), everything)
     np.testing.assert_array_equal(rebuilt, found.matrix)
+
+
+def test_grouped_rows_get_the_centres_and_knots_of_their_people():
+    table, text = cohort(), "treated * center(year) + bs(age, df=5)"
+    weights = np.where(table.age > 60, 7.0, 1) + (table.year > 2017).to_numpy()
+    people = table.index.repeat(weights.astype(int))
+    grouped, expanded = bind(text, table, weights), bind(text, table.loc[people].reset_index())
+    np.testing.assert_allclose(grouped.matrix[people], expanded.matrix, atol=1e-9)
+    np.testing.assert_allclose(moments(grouped)[1], moments(expanded)[1], rtol=1e-6, atol=1e-9)
 
 
 def test_a_plain_natural_spline_fits_without_alarm(patients):

@@ -104,6 +104,12 @@ def test_a_stay_in_another_mode_may_not_nor_draws_with_nothing_wrong(stay, dista
     assert not only_approaching(*np.split(draws, 2, 1))
 
 
+def test_a_short_stay_in_another_mode_that_happens_to_slope_is_no_approach():
+    draws = autoregression(np.random.default_rng(0), 0.3, 4, 500, 1)
+    draws[3, :23, 0] = np.linspace(7.9, 5.1, 23)
+    assert not only_approaching(*np.split(draws, 2, 1))
+
+
 def test_a_constant_passes_and_an_indicator_stuck_at_two_values_fails():
     draws = np.ones((4, 500, 2), bool)
     draws[0, :, 1] = False

@@ -125,3 +125,9 @@ def test_a_small_cohort_with_a_whole_array_converges(shared):
     )
     fit = model.fit(shared / "data/all.csv.gz", seed=1)
     assert fit.converged and fit.timing.sweeps < 10_000
+
+
+def test_an_interval_that_nobody_reaches_is_named():
+    table = awkward_cohort(np.random.default_rng(0))[0]
+    [caution] = replace(MODEL, cuts=[1, 500, 600]).prepare(table).cautions
+    assert "Nobody is followed in interval 3," in caution

@@ -71,9 +71,8 @@ class NumPyroFit(Fit):
             return super().model_check
         # A user's distribution need not be able to simulate, and the report must not depend on it.
         except Exception as error:
-            return ModelCheck(
-                None, f"The model could not be checked against the data ({type(error).__name__})."
-            )
+            reason = error if isinstance(error, InputError) else "It cannot simulate its outcomes."
+            return ModelCheck(None, f"There is no check against the data. {reason}")
 
     def _simulate(self, arguments: Any, most: int, prior: bool, seed: int) -> dict[str, Any]:
         with program.numerics(self.run.dtype, jax.default_backend()):

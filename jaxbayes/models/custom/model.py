@@ -26,6 +26,8 @@ from jaxbayes_kernels.smooth import SmoothData, smooth_sampler
 
 # The tuned sampler holds a dense matrix over the parameters.
 MOST_TUNED_PARAMETERS = 2000
+# A guess at a trajectory's cost, high enough that an unknown model runs on to at most 4,000 draws.
+SWEEP_SECONDS, VALUE_SECONDS = 2.5e-4, 1e-7
 NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,
     jax.errors.TracerArrayConversionError,
@@ -115,9 +117,10 @@ class NumPyroModel(Model[NumPyroFit]):
         notes = [f"Observed values: {counts or 'none'}."]
         if sites.averaged:
             notes.append(f"Only the means of {listing(sites.averaged)} are kept, for their size.")
+        values = sum(np.size(site["value"]) for site in trace.values()) + sum(map(np.size, arrays))
         return Problem(
             self,
-            Job(kernel, packed, variables, coords, dtype),
+            Job(kernel, packed, variables, coords, dtype, SWEEP_SECONDS + VALUE_SECONDS * values),
             data.fingerprint(arguments),
             notes,
             facts={"observed": list(observed)},

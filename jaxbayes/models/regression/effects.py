@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
-from jaxbayes.formulas.design import NotEstimable
+from jaxbayes.formulas.design import Design, NotEstimable
 from jaxbayes.intervals import describe
 from jaxbayes.models.regression.data import Sample, Values
 from jaxbayes.models.regression.probabilities import risks
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 SPREAD_ROWS = 1000
 # Formulas with many terms get fewer draws.
 MOST_TERM_DRAWS = 300_000
-STEP_SDS = 1e-5
+# The widths of a slope's two steps in sds, and the share by which their results may differ.
+TINY, WIDE, ROUGH = 2e-5, 0.25, 0.25
 
 
 def marginal_effects(
@@ -41,9 +42,9 @@ def marginal_effects(
         for outcome, draws in zip(fit.model.outcomes, coefficients, strict=False)
     }
     effects: dict[str, dict[tuple[str, ...], Values]] = {outcome: {} for outcome in margins}
-    for name, cells in inputs.items():
+    for name in inputs:
         columns, build = design.parts_with(name, inputs)
-        reference, contrasts = _contrasts(cells, name in design.predictors.declared_factors)
+        reference, contrasts = _contrasts(design, name, inputs, build)
         settings = [reference, *(values for _, values, _ in contrasts)]
         for outcome, margin in margins.items():
             before, *after = margin.average_risks(columns, build, settings)
@@ -100,17 +101,41 @@ class _Margin:
         return weights @ risks(self.link, [predictor])[0] / weights.sum()
 
 
-def _contrasts(cells: pd.Series, declared_factor: bool) -> tuple[Any, list[tuple[str, Any, float]]]:
+def _contrasts(
+    design: Design, name: str, inputs: pd.DataFrame, build: Callable[[Any], Values]
+) -> tuple[Any, list[tuple[str, Any, float]]]:
     """Give a column's reference setting, then each other with its name and its distance."""
+    cells = inputs[name]
     if cells.dtype == "category":
-        first, *others = cells.cat.categories
-    elif declared_factor or not cells.between(cells.min(), cells.max(), "neither").any():
-        first, *others = sorted(cells.unique())
+        settings = {tables.label(level): level for level in cells.cat.categories}
+    elif not cells.between(cells.min(), cells.max(), "neither").any() or (
+        name in design.predictors.declared_factors
+    ):
+        settings = {tables.label(level): level for level in sorted(cells.unique())}
+    elif (steps := design.steps_of(name, inputs)) is not None:
+        ranges = cells.groupby(steps).agg(["min", "max"]).sort_values("min").to_numpy()
+        settings = {" to ".join(f"{end:g}" for end in np.unique(own)): own[0] for own in ranges}
     else:
-        # Kept within the range, outside which a spline is not defined.
-        step = STEP_SDS * cells.std()
-        before = (cells - step).clip(cells.min(), cells.max() - 2 * step)
-        return before, [("per unit", (before + 2 * step).clip(upper=cells.max()), 2 * step)]
-    return first, [
-        (f"{tables.label(level)} vs {tables.label(first)}", level, 1.0) for level in others
-    ]
+        width = _slope_width(cells, build) if design.transforms_of(name) else TINY * cells.std()
+        before, after = _around(cells, width)
+        return before, [("per unit", after, width)]
+    (first, reference), *others = settings.items()
+    return reference, [(f"{label} vs {first}", value, 1.0) for label, value in others]
+
+
+def _slope_width(cells: pd.Series, build: Callable[[Any], Values]) -> float:
+    """Choose a derivative or, if a jump or a root's steep start would swamp that, a wider step."""
+    tiny = TINY * cells.std()
+    wide = max(WIDE * cells.std(), np.median(np.diff(np.unique(cells))))
+    try:
+        near, far = (np.subtract(*map(build, _around(cells, each))) / each for each in (tiny, wide))
+    except NotEstimable:
+        return float(tiny)
+    rough = abs(near.mean(0) - far.mean(0)) > ROUGH * abs(far).mean(0)
+    return float(wide if rough.any() else tiny)
+
+
+def _around(cells: pd.Series, width: float) -> tuple[pd.Series, pd.Series]:
+    """Step to either side, but within the range, outside which a spline is not defined."""
+    before = (cells - width / 2).clip(cells.min(), cells.max() - width)
+    return before, (before + width).clip(upper=cells.max())

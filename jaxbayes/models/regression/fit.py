@@ -79,7 +79,8 @@ class RegressionFit(Fit):
         """Give each covariate's average effect on the risk, through all the terms that use it.
 
         That is a slope for a number, and a difference from the reference for each other level of
-        a factor or a two-valued column. One that needs a column left out of the design is NaN.
+        a factor, a two-valued column or a step such as I(age > 65).
+        One that needs a column left out of the design is NaN.
         """
         return effects.marginal_effects(
             self, self.require_data("A marginal effect"), self.sample, prob

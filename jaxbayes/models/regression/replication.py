@@ -69,6 +69,11 @@ def replicate(fit: "RegressionFit", table: pd.DataFrame, prior: bool, seed: int)
             figures[f"{name}: dispersion among rows"] = pearson.mean(0)
     if len(outcomes) == 2:
         figures["Share with both outcomes"] = both[..., 0].sum(0) / people.sum()
+        for term, values in terms.items():
+            top = values >= max(np.quantile(values, 2 / 3), np.nextafter(values.min(), np.inf))
+            if top.any():
+                share = top @ both[..., 0] / (top @ people)
+                figures[f"Share with both outcomes where {term} is high"] = share
     return observed_first(figures)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes import tables
-from jaxbayes.errors import InputError
+from jaxbayes.errors import InputError, listing
 from jaxbayes.formulas.priors import Prior, linear_predictor
 from jaxbayes.model import Problem
 from jaxbayes.models.survival import data, features
@@ -32,6 +32,13 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
     survived, struck = data.exposure(model, follow_up)
     if not struck.any():
         raise InputError(f"No patient has the event{' before the last cut' * bool(model.cuts)}.")
+    cautions = list(follow_up.cautions)
+    if not (reached := (survived + struck).any(1)).all():
+        empty = listing((np.flatnonzero(~reached) + 1).tolist())
+        cautions.append(
+            f"Nobody is followed in interval {empty}, so its hazard, and survival from there on, "
+            f"come from the prior alone."
+        )
     chosen = features.read_features(model, table, follow_up.kept)
     design, matrix, (to_coef, *normal), left_out, doubts = linear_predictor(
         model.adjust_text, table, follow_up.kept, Prior(model.adjust_priors, centre=None)
@@ -77,7 +84,7 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
         job=Job(kernel, kernels.SurvivalData(*arrays), variables, coords, sweep_seconds=cost),
         fingerprint=model.fingerprint(table),
         notes=notes + ignored + chosen.notes + left_out,
-        cautions=follow_up.cautions + chosen.cautions + doubts,
+        cautions=cautions + chosen.cautions + doubts,
         facts={
             "design": design.fields(),
             "adjust_means": matrix.mean(0)[1:].tolist(),
