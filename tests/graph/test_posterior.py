@@ -87,7 +87,8 @@ def test_default_precision_agrees_with_float64(rows, correlation, default, asser
 @pytest.mark.shared
 def test_bfi_agrees_with_gcmlasso(shared):
     table = pd.read_csv(shared / "data/bfi.csv").dropna(subset="education")
-    fit = jb.CopulaGraph(columns=BFI_ITEMS, cluster="education").fit(table, draws=1500, seed=1)
+    model = jb.CopulaGraph(columns=BFI_ITEMS, cluster="education", kappa=0.01)
+    fit = model.fit(table, draws=1500, seed=1)
     reference = pd.read_csv(shared / "reference/bfi_partial_corr.csv", index_col=["a", "b"])
     ours = fit.edges().set_index(["a", "b"]).loc[reference.index]
     gaps = (ours["mean"] - reference["mean"]).abs() / reference.sd

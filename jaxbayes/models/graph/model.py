@@ -125,18 +125,19 @@ class CopulaGraph(_Graph):
         cluster: The column of schools, sites or the like. Each gets its own level of every item.
         s, t: Each link's Laplace rate is Gamma(s, t). A smaller t shrinks small links harder.
         valid: By item, the lowest and highest real answer. Others are treated as missing.
-        kappa: The covariance of cluster effects is InverseWishart(items + 2, kappa I).
+        kappa: The covariance of cluster effects is InverseWishart(items + 2, kappa I). By default
+            each item has its own kappa, which is learned.
     """
 
     cluster: str | None = None
-    kappa: float = 0.01
+    kappa: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_between("kappa", self.kappa, 1e-9, 1e4)
-        self._set(
-            kappa=float(self.kappa), cluster=None if self.cluster is None else str(self.cluster)
-        )
+        if self.kappa is not None:
+            require_between("kappa", self.kappa, 1e-9, 1e4)
+            self._set(kappa=float(self.kappa))
+        self._set(cluster=None if self.cluster is None else str(self.cluster))
         if self.cluster in (self.columns or ()):
             raise InputError(f"{self.cluster!r} cannot be both the cluster and one of the columns.")
 

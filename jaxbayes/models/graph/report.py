@@ -120,9 +120,14 @@ def methods(fit: "GraphFit") -> str:
             f"lasso (Wang 2012). Each off-diagonal entry of the precision matrix {prior}, and the "
             f"means had a flat prior. Any missing answers were drawn within the model."
         )
+    scale = (
+        "a diagonal scale, each of whose entries had a Gamma(0.5, 0.5) prior (Huang and Wand 2013)"
+        if model.kappa is None
+        else f"scale {model.kappa:g}"
+    )
     clusters = (
-        f" Each cluster had its own normal effect on every item, with an inverse Wishart prior of "
-        f"{len(fit.items) + 2} degrees of freedom and scale {model.kappa:g} on their covariance."
+        f" Each cluster had its own normal effect on every item. Their covariance had an inverse "
+        f"Wishart prior with {len(fit.items) + 2} degrees of freedom and {scale}."
     )
     return (
         f"Items were modelled by a Gaussian copula graphical lasso (Wang, Westveld, Welsh, Parker "

@@ -3,6 +3,8 @@
 The effects (cluster × item) have a matrix-t prior. That is a normal mixture over an item × item
 covariance, and equally over a cluster × cluster one. Conditioning on the larger of the two pins the
 effects to their own span, so every move here mixes over the smaller.
+
+Everything here is standardised: each item is in units of its own √kappa, so the prior's scale is I.
 """
 
 from typing import Any, NamedTuple
@@ -25,16 +27,17 @@ MOST_SHEARS, SHEAR_RELAXATION = 40, -0.5
 
 
 class Clusters(NamedTuple):
-    """The grouping of rows, and the InverseWishart(df, kappa I) prior of the effects' covariance.
+    """The grouping of rows, and the effects' covariance prior, InverseWishart(df, diag(kappa)).
 
-    `unasked` marks the items that nobody in a cluster answered.
+    `unasked` marks the items that nobody in a cluster answered. `kappa` is None where each item's
+    is learned.
     """
 
     member_of: Int[Array, " row"]
     sizes: Float[Array, " cluster"]
     unasked: Bool[Array, "cluster item"]
     df: Scalar
-    kappa: Scalar
+    kappa: Scalar | None
 
 
 class ScalePrior(NamedTuple):
@@ -52,7 +55,7 @@ class ScalePrior(NamedTuple):
 def draw_covariance(key: PRNGKeyArray, effects: Effects, clusters: Clusters) -> Array:
     """Draw the item × item covariance of the effects."""
     bartlett = _bartletts(key, clusters, effects.shape[1], 1)[0]
-    root = _covariance_root(effects, clusters.kappa, bartlett)
+    root = _covariance_root(effects, bartlett)
     return root.T @ root
 
 
@@ -60,11 +63,11 @@ def draw_scale_prior(key: PRNGKeyArray, effects: Effects, clusters: Clusters) ->
     """Draw the mixing covariance, given which each item's effects can be rescaled by themselves."""
     vectors = _short_vectors(effects)
     bartlett = _bartletts(key, clusters, vectors.shape[1], 1)[0]
-    whiten = jnp.linalg.inv(_covariance_root(vectors, clusters.kappa, bartlett))
+    whiten = jnp.linalg.inv(_covariance_root(vectors, bartlett))
     zeros = jnp.zeros_like(effects[0])
     if _has_few_clusters(effects):
         return ScalePrior(zeros + len(effects) / 2, jnp.square(vectors @ whiten).sum(1), zeros)
-    return ScalePrior(zeros - clusters.df / 2, zeros, clusters.kappa * jnp.square(whiten).sum(1))
+    return ScalePrior(zeros - clusters.df / 2, zeros, jnp.square(whiten).sum(1))
 
 
 def update(
@@ -94,14 +97,17 @@ def update(
         carry: tuple[Array, Array], noise: tuple[Array, Array]
     ) -> tuple[tuple[Array, Array], None]:
         (vectors, residuals), (bartlett, normal) = carry, noise
-        root = _covariance_root(vectors, clusters.kappa, bartlett)
+        root = _covariance_root(vectors, bartlett)
         whiten = jnp.linalg.inv(root)
         vectors = _redraw_unasked(vectors, whiten @ whiten.T, unasked, normal[0])
         gain, basis = jnp.linalg.eigh(root @ short_precision @ root.T)
-        white = jnp.stack([vectors, residuals]) @ (whiten @ basis)
+        colour = basis.T @ root
+        # Not through the eigenvalues: beside a large scale, those of a tiny one are rounded away.
+        pulls = precision @ residuals if few else residuals * clusters.sizes[:, None]
+        white = jnp.stack([vectors @ (whiten @ basis), pulls @ (short_precision @ colour.T)])
         white = turn.T @ white if few else white
         seen = jnp.maximum(jnp.outer(long_precision, gain), 0)
-        change = _shrink(white[0], white[1], seen, normal[1]) @ (basis.T @ root)
+        change = _shrink(white[0], white[1], seen, normal[1]) @ colour
         change = turn @ change if few else change
         return (vectors + change, residuals - change), None
 
@@ -109,7 +115,7 @@ def update(
     normals = jax.random.normal(normal_key, (ROUNDS, 2, *vectors.shape), effects.dtype)
     (vectors, residuals), _ = lax.scan(one_round, (vectors, residuals), (bartletts[1:], normals))
     if not few:
-        root = _covariance_root(vectors, clusters.kappa, bartletts[0])
+        root = _covariance_root(vectors, bartletts[0])
         change = _shear(shear_key, vectors, residuals, root, precision, clusters)
         vectors, residuals = vectors + change, residuals - change
     effects, residual_means = (vectors.T, residuals.T) if few else (vectors, residuals)
@@ -129,18 +135,21 @@ def _bartletts(key: PRNGKeyArray, clusters: Clusters, size: int, count: int) -> 
     return draws.bartlett_factors(key, clusters.df + len(clusters.sizes), size, count)
 
 
-def _covariance_root(vectors: Array, kappa: Scalar, bartlett: Array) -> Array:
+def _covariance_root(vectors: Array, bartlett: Array) -> Array:
     """Draw G, where GᵀG is the covariance of the rows of `vectors` given those rows."""
-    # QR, since a sum of squares would round kappa away beside one large effect.
-    ridge = jnp.sqrt(kappa) * jnp.eye(vectors.shape[1], dtype=vectors.dtype)
+    # QR, since a sum of squares would round the prior away beside one large effect.
+    ridge = jnp.eye(vectors.shape[1], dtype=vectors.dtype)
     scale_root = jnp.linalg.qr(jnp.concatenate([vectors, ridge]), mode="r")
     return draws.inverse_wishart_root(scale_root, bartlett)
 
 
-def _shrink(effects: Array, residuals: Array, precision: Array, normal: Array) -> Array:
-    """Return the change in independent N(0, 1) effects that the data see with this precision."""
+def _shrink(effects: Array, pulls: Array, precision: Array, normal: Array) -> Array:
+    """Return the change in independent N(0, 1) effects that the data see with this precision.
+
+    `pulls` is the gradient of the log likelihood.
+    """
     share = precision / (1 + precision)
-    deviation = effects - share * (effects + residuals)
+    deviation = (effects - pulls) / (1 + precision)
     fresh = normal * lax.rsqrt(1 + precision)
     return draws.overrelax(deviation, fresh, RELAXATION * share) - deviation
 
@@ -172,8 +181,8 @@ def _shear(
         (whiten, pulls), (row, normal) = carry, inputs
         later, own = (jnp.arange(items) > row).astype(root.dtype), whiten[:, row]
         certainty = gram[row, row] * information * jnp.outer(later, later)
-        certainty += clusters.kappa * (own @ own) * jnp.eye(items)
-        pull = later * (pulls[row] + clusters.kappa * own @ whiten)
+        certainty += (own @ own) * jnp.eye(items)
+        pull = later * (pulls[row] + own @ whiten)
         step = later * draws.normal_from_precision(
             certainty, pull, normal, 0 * pull, SHEAR_RELAXATION
         )
@@ -206,5 +215,5 @@ def _redraw_common_shift(key: PRNGKeyArray, effects: Effects, clusters: Clusters
     normal = jax.random.normal(normal_key, (count + items,), effects.dtype)
     chi_square = 2 * draws.gamma(gamma_key, (clusters.df + count - items) / 2, (), effects.dtype)
     contrasts = effects - effects.mean(0)
-    common = normal[:count] @ contrasts + jnp.sqrt(clusters.kappa) * normal[count:]
+    common = normal[:count] @ contrasts + normal[count:]
     return contrasts + common * lax.rsqrt(count * chi_square)

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxbayes_kernels import draws
 from jaxbayes_kernels.contract import Block, Info, Kernel, Record
-from jaxbayes_kernels.graph import clusters, column, latent, summaries, warp
+from jaxbayes_kernels.graph import clusters, column, latent, scales, summaries, warp
 
 # A latent value is drawn afresh once in this many sweeps, and reflected in the others.
 REFRESH_PERIOD = 10
@@ -38,7 +38,8 @@ class CopulaData(NamedTuple):
 class CopulaState(NamedTuple):
     """A latent value is its residual plus its cluster's effect. `precision` has a unit diagonal.
 
-    `cutpoints` and `cluster_cov` are drawn for the record; no update conditions on them.
+    `cutpoints` and `cluster_cov` are drawn for the record; no update conditions on them. `kappa`
+    is here only where it is learned.
     """
 
     residual: Float[Array, "item row"]
@@ -47,6 +48,7 @@ class CopulaState(NamedTuple):
     cluster_cov: Float[Array, "item item"] | None
     cutpoints: Float[Array, "item knot"]
     sweep: Int[Array, ""]
+    kappa: Float[Array, " item"] | None = None
 
 
 @cache
@@ -85,7 +87,8 @@ def _init(key: PRNGKeyArray, data: CopulaData) -> CopulaState:
         return state
     effects = 0.2 * jax.random.normal(effect_key, data.clusters.unasked.shape, dtype)
     residual = state.residual - effects.T[:, data.clusters.member_of]
-    return state._replace(residual=residual, effects=effects, cluster_cov=identity)
+    kappa = jnp.square(effects).mean(0) if data.clusters.kappa is None else None
+    return state._replace(residual=residual, effects=effects, cluster_cov=identity, kappa=kappa)
 
 
 def _update_items(
@@ -103,7 +106,7 @@ def _update_items(
         effects, scale_prior = None, clusters.ScalePrior(*jnp.zeros((3, items), dtype))
     else:
         effects = state.effects.T
-        scale_prior = clusters.draw_scale_prior(scale_key, state.effects, data.clusters)
+        scale_prior = scales.draw_scale_prior(scale_key, state.effects, state.kappa, data.clusters)
 
     def visit(carry: tuple[Array, ...], inputs: tuple[Any, ...]) -> tuple[Any, Any]:
         residual, precision, covariance = carry
@@ -141,6 +144,7 @@ def _update_items(
         effects=None if state.effects is None else state.effects * scale,
         cutpoints=cutpoints,
         sweep=state.sweep + 1,
+        kappa=None if state.kappa is None else state.kappa * scale**2,
     )
     return moved, {"column_acceptance": (scale != 1).mean()}
 
@@ -195,8 +199,13 @@ def _update_location(
     mean = sizes @ means / rows
     # The mean residual is independent of the rest. The effects move under a spare draw of it, so
     # that they do not disturb its own reflection.
-    effects, moved = clusters.update(
-        cluster_key, state.effects, means - mean + spare, state.precision, data.clusters
+    effects, moved, kappa = scales.update(
+        cluster_key,
+        state.effects,
+        means - mean + spare,
+        state.kappa,
+        state.precision,
+        data.clusters,
     )
     change = moved - sizes @ moved / rows + draws.overrelax(mean, fresh, RELAXATION) - means
     shift = jnp.mean(change + effects - state.effects, axis=0, where=~data.clusters.unasked)
@@ -204,6 +213,7 @@ def _update_location(
         residual=state.residual + change.T[:, index],
         effects=effects,
         cutpoints=state.cutpoints + shift[:, None],
+        kappa=kappa,
     ), {}
 
 
@@ -211,7 +221,7 @@ def _update_cluster_cov(
     key: PRNGKeyArray, state: CopulaState, tuning: Any, data: CopulaData
 ) -> tuple[CopulaState, Info]:
     assert state.effects is not None and data.clusters is not None
-    covariance = clusters.draw_covariance(key, state.effects, data.clusters)
+    covariance = scales.draw_covariance(key, state.effects, state.kappa, data.clusters)
     return state._replace(cluster_cov=covariance), {}
 
 

@@ -25,12 +25,13 @@ def copula_data(
     *,
     s: float,
     t: float,
-    kappa: float = 0.01,
+    kappa: float | None = None,
     df: float | None = None,
 ) -> CopulaData:
     """Rank `values` (row × item, NaN where missing). Each item needs two distinct answers.
 
-    `cluster` numbers the rows' clusters from 0, with none unused.
+    `cluster` numbers the rows' clusters from 0, with none unused. Without `kappa`, each item's is
+    learned.
     """
     ranked = [_rank(item) for item in values.T]
     answers: Any = map(np.stack, zip(*(item for item, _ in ranked), strict=True))
@@ -41,8 +42,8 @@ def copula_data(
         np.logical_or.at(asked, cluster, ~np.isnan(values))
         df = values.shape[1] + 2 if df is None else df
         sizes = np.bincount(cluster).astype(float)
-        fields: Any = cluster.astype(np.uint32), sizes, ~asked, *_scalars(df, kappa)
-        clusters = Clusters(*fields)
+        fields: Any = cluster.astype(np.uint32), sizes, ~asked, *_scalars(df)
+        clusters = Clusters(*fields, kappa=None if kappa is None else _scalars(kappa)[0])
     return CopulaData(Answers(*answers), hidden_share, Shrinkage(*_scalars(s, t)), clusters)
 
 
