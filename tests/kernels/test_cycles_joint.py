@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from joint import LIMIT, REPLICATES, bounded, categorical, largest_z, repeated
+from joint import LIMIT, REPLICATES, bounded, categorical, in_each_dtype, largest_z, repeated
 from scipy import integrate, special, stats
 
 from jaxbayes_kernels.cycles import (
@@ -37,7 +37,7 @@ def real(values):
     return values.reshape(len(values), -1)[:, PACKING.person_at]
 
 
-def skiptrack_z():
+def skiptrack_z(dtype="float32"):
     rng = np.random.default_rng(0)
     designs = [np.column_stack([np.ones(len(SIZES)), rng.normal(size=len(SIZES))]) for _ in "ab"]
     within = rng.normal(size=len(PERSON))
@@ -101,10 +101,10 @@ def skiptrack_z():
     )
     state, data = jax.tree.map(lambda leaf: leaf[20:], (state, data))
     observed = log_length[usable][20:]
-    return largest_z(skiptrack.skiptrack_kernel(), state, data, statistics, tuned)
+    return largest_z(skiptrack.skiptrack_kernel(), state, data, statistics, tuned, dtype)
 
 
-def poisson_z():
+def poisson_z(dtype="float32"):
     rng = np.random.default_rng(0)
     kappa, g, a, b = given_values = poisson.Hyperparameters(8.0, 0.25, 1.5, 2.0)
     rate = rng.gamma(kappa, 1 / g, (REPLICATES, len(SIZES)))
@@ -126,13 +126,14 @@ def poisson_z():
         return [*bounded(rate / 10 - 3, 4 * propensity - 2, fitted / 4), skips, skips * propensity]
 
     state, data = jax.tree.map(lambda leaf: leaf[usable], (state, data))
-    return largest_z(poisson.poisson_kernel(COUNTS), state, data, statistics)
+    return largest_z(poisson.poisson_kernel(COUNTS), state, data, statistics, dtype=dtype)
 
 
+@in_each_dtype
 @pytest.mark.parametrize("z", [skiptrack_z, poisson_z])
-def test_kernel_keeps_the_joint_distribution(z):
+def test_kernel_keeps_the_joint_distribution(z, dtype):
     assert PACKING.slabs.size.shape == (2, 6), "the test must cover slabs and their padding"
-    assert z() < LIMIT
+    assert z(dtype) < LIMIT
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from joint import LIMIT, REPLICATES, bounded, largest_z, repeated
+from joint import LIMIT, REPLICATES, bounded, in_each_dtype, largest_z, repeated
 
 from jaxbayes_kernels.survival import (
     Adjustment,
@@ -15,7 +15,7 @@ from jaxbayes_kernels.survival.model import Tuning
 PATIENTS, INTERVALS, FEATURES = 10, 2, 4
 
 
-def survival_z(inclusion, ordered):
+def survival_z(inclusion, ordered, dtype="float32"):
     rng = np.random.default_rng(0)
     features = rng.normal(size=(FEATURES, PATIENTS)) + rng.normal(size=PATIENTS)
     adjustment = Adjustment(rng.normal(size=(1, PATIENTS)), np.array([0.2]), np.array([0.5]), 1.0)
@@ -60,12 +60,13 @@ def survival_z(inclusion, ordered):
         ]
 
     # Room for only two, so that the included often overflow it.
-    return largest_z(survival_kernel(2, ordered), state, data, statistics, tuning)
+    return largest_z(survival_kernel(2, ordered), state, data, statistics, tuning, dtype)
 
 
+@in_each_dtype
 @pytest.mark.parametrize(("inclusion", "ordered"), [([2.0, 3.0], False), ([0.3], True)])
-def test_kernel_keeps_the_joint_distribution(inclusion, ordered):
-    assert survival_z(inclusion, ordered) < LIMIT
+def test_kernel_keeps_the_joint_distribution(inclusion, ordered, dtype):
+    assert survival_z(inclusion, ordered, dtype) < LIMIT
 
 
 def test_kernel_whose_swaps_ignore_how_rivals_were_weighed_fails(plant):
