@@ -126,17 +126,22 @@ def compare(
 
 @app.command()
 def coverage(
-    replicates: Annotated[int, typer.Option(min=1, help="Simulated surveys for each t.")] = 100,
+    replicates: Annotated[int, typer.Option(min=1, help="Simulated surveys a setting.")] = 100,
     t: Annotated[list[float] | None, typer.Option(help="By default 1e-1, 1e-3 and 1e-5.")] = None,
-    kappa: Annotated[float, typer.Option(help="The prior scale of Ψ. The study had 1.")] = 1.0,
+    kappa: Annotated[float | None, typer.Option(help="By default learned; the study's 1.")] = None,
+    clusters: Annotated[int | None, typer.Option(help="Compare this many uneven clusters.")] = None,
+    items: Annotated[int, typer.Option(min=2, help="The items, with --clusters.")] = 6,
     seed: Seed = 1,
     output: Output = None,
 ) -> None:
     """Count how often the copula graph's 95% intervals hold the truth."""
-    from jaxbayes_bench.graph.coverage import experiment
+    from jaxbayes_bench.graph.coverage import cluster_experiment, experiment
 
     with plain_messages():
-        table = experiment(t or [1e-1, 1e-3, 1e-5], kappa, replicates, seed)
+        if clusters is None:
+            table = experiment(t or [1e-1, 1e-3, 1e-5], kappa, replicates, seed)
+        else:
+            table = cluster_experiment(clusters, items, kappa, replicates, seed)
         _show(table, {"kappa": kappa, "replicates": replicates}, output)
 
 

@@ -1,4 +1,4 @@
-"""The source study's experiment: how often do 95% intervals for Ω and Ψ hold the truth?"""
+"""How often a copula graph's 95% intervals hold the truth: in the study, and in uneven surveys."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
+from jaxbayes.errors import require_count
 from jaxbayes.fitting import fit_many
 from jaxbayes.intervals import describe
-from jaxbayes.models.graph import CopulaGraph
+from jaxbayes.models.graph import CopulaGraph, GraphFit
 from jaxbayes.run.layout import MOST_LANES
 
 CLUSTERS, ROWS = 20, 1000
@@ -17,6 +19,12 @@ LEVELS = 0, 5, 5, 2, 0, 2
 # Entries of the inverse correlation matrix. The first two are the study's.
 ENTRIES = {(0, 1): -0.918, (0, 2): 0.067, (2, 3): -0.6, (3, 4): 0.4, (4, 5): -0.5, (1, 5): -0.3}
 CLUSTER_COV = 0.12 * np.eye(len(LEVELS)) + 0.08
+
+# Intraclass correlations, which the items take in turn.
+INTRACLASS = {"0.02": [0.02], "0.1": [0.1], "0.4": [0.4], "mixed": [0.02, 0.1, 0.4, 0.4, 0.02, 0.1]}
+# The shares below each cutpoint: a skewed measurement, a heaped scale, and a yes from 15%.
+SHARES = None, [0.55, 0.75, 0.9, 0.97], [0.85]
+SIZE_SD, EFFECT_CORR, NEIGHBOUR_CORR, MISSING = 0.8, 0.3, 0.4, 0.05
 
 
 def true_precision() -> NDArray[Any]:
@@ -30,7 +38,7 @@ def true_precision() -> NDArray[Any]:
 
 
 def experiment(
-    values_of_t: Sequence[float], kappa: float, replicates: int, seed: int
+    values_of_t: Sequence[float], kappa: float | None, replicates: int, seed: int
 ) -> pd.DataFrame:
     """Fit the same simulated surveys at each t, and give the coverage of each kind of entry."""
     precision = true_precision()
@@ -76,14 +84,82 @@ def experiment(
                 }
                 for kind, (name, mask) in kinds.items()
             ]
-    figures = pd.DataFrame(rows).groupby(["entries", "t"], sort=False)
-    summary = figures.agg(
-        coverage=("covered", "mean"), se=("covered", "sem"), converged=("converged", "mean")
+    return _summarise(rows, ["entries", "t"]).loc[list(kinds)].reset_index()
+
+
+def uneven_survey(
+    rng: np.random.Generator, rows: int, clusters: int, corr: NDArray[Any], intraclass: NDArray[Any]
+) -> tuple[pd.DataFrame, NDArray[Any]]:
+    """Simulate heaped answers in clusters of unequal size, and return the effects too.
+
+    `corr` holds within clusters, and each item's total latent sd is 1.
+    """
+    weights = rng.lognormal(0, SIZE_SD, clusters)
+    index = np.repeat(
+        np.arange(clusters), 2 + rng.multinomial(rows - 2 * clusters, weights / weights.sum())
     )
-    return summary.loc[list(kinds)].reset_index()
+    origin, between = np.zeros(len(corr)), EFFECT_CORR + (1 - EFFECT_CORR) * np.eye(len(corr))
+    effects = rng.multivariate_normal(origin, between, clusters, method="cholesky")
+    effects *= np.sqrt(intraclass)
+    within = rng.multivariate_normal(origin, corr, rows, method="cholesky")
+    table = {"cluster": index}
+    for item, latent in enumerate((effects[index] + within * np.sqrt(1 - intraclass)).T):
+        shares = SHARES[item % len(SHARES)]
+        answers = np.exp(latent) if shares is None else ndtri(shares).searchsorted(latent)
+        table[f"q{item + 1}"] = np.where(rng.random(rows) < MISSING, np.nan, answers)
+    return pd.DataFrame(table), effects
+
+
+def cluster_experiment(
+    clusters: int, items: int, kappa: float | None, replicates: int, seed: int
+) -> pd.DataFrame:
+    """Give the coverage of differences between clusters, and of intraclass correlations."""
+    require_count("clusters", clusters, 2, ROWS // 2)
+    rng, model = np.random.default_rng(seed), CopulaGraph(cluster="cluster", kappa=kappa)
+    corr = NEIGHBOUR_CORR ** np.abs(np.subtract.outer(range(items), range(items)))
+    rows = []
+    for name, values in INTRACLASS.items():
+        intraclass = np.resize(values, items)
+        for replicate in range(replicates):
+            table, effects = uneven_survey(rng, ROWS, clusters, corr, intraclass)
+            fit = model.fit(table, seed=replicate, progress=False)
+            rows += [
+                {"intervals": kind, "icc": name, "covered": share, "converged": fit.converged}
+                for kind, share in cluster_coverage(fit, effects, intraclass).items()
+            ]
+    return _summarise(rows, ["intervals", "icc"]).sort_index().reset_index()
+
+
+def cluster_coverage(
+    fit: GraphFit, effects: NDArray[Any], intraclass: NDArray[Any]
+) -> dict[str, float]:
+    """Give the share of each kind of interval that holds the truth, for clusters named from 0."""
+    clusters = np.arange(len(effects))
+    # Neighbours in pairs, and one half against the other.
+    sides = [*clusters[: len(clusters) // 2 * 2].reshape(-1, 2, 1), np.array_split(clusters, 2)]
+    differences = [
+        holds(fit.compare_clusters(a, b), effects[a].mean(0) - effects[b].mean(0)) for a, b in sides
+    ]
+    variances = np.diagonal(fit.draws("cluster_cov"), axis1=1, axis2=2)
+    return {
+        "compare_clusters": float(np.mean(differences)),
+        "cluster_effects": holds(fit.cluster_effects(), effects - effects.mean(0)).mean(),
+        "intraclass": _covered(variances, intraclass).mean(),
+    }
+
+
+def holds(intervals: pd.DataFrame, truth: NDArray[Any]) -> NDArray[np.bool_]:
+    """Mark the true values that lie in their intervals, which are listed in the same order."""
+    inside = (intervals.hdi_low <= truth.ravel()) & (truth.ravel() <= intervals.hdi_high)
+    return np.asarray(inside).reshape(truth.shape)
 
 
 def _covered(draws: NDArray[Any], truth: NDArray[Any]) -> NDArray[np.bool_]:
-    intervals = describe(draws.reshape(len(draws), -1), 0.95)
-    inside = (intervals.hdi_low <= truth.ravel()) & (truth.ravel() <= intervals.hdi_high)
-    return np.asarray(inside).reshape(truth.shape)
+    return holds(describe(draws.reshape(len(draws), -1), 0.95), truth)
+
+
+def _summarise(rows: list[dict[str, Any]], by: list[str]) -> pd.DataFrame:
+    figures = pd.DataFrame(rows).groupby(by, sort=False)
+    return figures.agg(
+        coverage=("covered", "mean"), se=("covered", "sem"), converged=("converged", "mean")
+    )
