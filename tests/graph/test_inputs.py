@@ -131,6 +131,7 @@ def test_unusable_items_are_refused_by_name(model, survey, extra, message):
         ({"columns": ["q1", "school"], "cluster": "school"}, "both the cluster"),
         ({"t": 0}, "t must be"),
         ({"s": "big"}, "s must be"),
+        ({"kappa": 0}, "kappa must be"),
         ({"valid": {"q9": (1, 5)}}, "'q9'"),
         ({"valid": {"q2": (5, 1)}}, "low to high"),
         ({"valid": {"q2": 5}}, "valid must map"),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -78,6 +80,12 @@ def test_cluster_contrasts_hold_the_truth(fit, simulation):
     np.testing.assert_allclose(
         fit.compare_clusters(4, [2, 1])["mean"], -contrast["mean"], atol=1e-6
     )
+
+
+def test_the_methods_name_the_prior_that_was_used(fit):
+    assert "Huang and Wand" in fit.methods()
+    fixed = replace(fit, model=replace(fit.model, kappa=0.5))
+    assert "and scale 0.5." in fixed.methods() and "Huang" not in fixed.methods()
 
 
 @pytest.mark.parametrize(
