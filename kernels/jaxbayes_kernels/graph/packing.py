@@ -42,8 +42,9 @@ def copula_data(
         np.logical_or.at(asked, cluster, ~np.isnan(values))
         df = values.shape[1] + 2 if df is None else df
         sizes = np.bincount(cluster).astype(float)
-        fields: Any = cluster.astype(np.uint32), sizes, ~asked, *_scalars(df)
-        clusters = Clusters(*fields, kappa=None if kappa is None else _scalars(kappa)[0])
+        fixed = None if kappa is None else np.array(kappa, float)
+        fields: Any = cluster.astype(np.uint32), sizes, ~asked, *_scalars(df), fixed
+        clusters = Clusters(*fields)
     return CopulaData(Answers(*answers), hidden_share, Shrinkage(*_scalars(s, t)), clusters)
 
 
