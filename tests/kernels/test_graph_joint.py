@@ -249,7 +249,7 @@ FEW, MANY = (3, 6), (2, 1, 3, 3)
             for name, case in {
                 "no clusters": ((), True, None, "float32"),
                 "few clusters, fixed kappa": (FEW, True, KAPPA, "float32"),
-                "many clusters, fixed kappa": (MANY, False, KAPPA, "float32"),
+                "many clusters, fixed kappa": (MANY, True, KAPPA, "float32"),
                 "few clusters, float64": (FEW, True, None, "float64"),
                 "many clusters, fixed kappa, float64": (MANY, False, KAPPA, "float64"),
             }.items()
