@@ -8,7 +8,8 @@ from jaxbayes_kernels.var import Diary, Priors, VarData, VarState, means, var_ke
 from jaxbayes_kernels.var.model import Population, Shrinkage, moments_of
 
 REPLICATES, SERIES, PEOPLE = 15_000, 2, 3
-PRIORS = Priors(*np.array([(6, 0.25), (3, 1), (5, 0.15), (4, 0.5), (6, 2)]), 0.7)
+TOTAL_SD = np.array([1.5, 0.6])
+PRIORS = Priors(*np.array([(6, 0.25), (3, 1), (5, 0.15), (4, 0.5), (6, 2)]), 0.7, TOTAL_SD)
 # Two runs of one person, a run of one entry, and a long one, on pages of six rows.
 PLACE = np.array([0, 1, 2, 3, 4, 0, 1, 2, 3, -1, -1, -1, 0, -1, -1, -1, -1, -1, 0, 1, 2, 3, 4, 5])
 OWNER = np.array([0, 0, 1, 2])
@@ -44,11 +45,15 @@ def var_z(lags, has_means):
     coef_sd = PRIORS.spread[1] * abs(rng.standard_t(PRIORS.spread[0], coef.shape))
     own = rng.normal(coef[:, None], coef_sd[:, None], (REPLICATES, PEOPLE, *coef.shape[1:]))
     slopes, mean = rng.normal(0, PRIORS.location_sd, (2, REPLICATES, SERIES))
+    mean *= TOTAL_SD
+    between_scale = PRIORS.covariance[1] ** 0.5 * TOTAL_SD * abs(rng.normal(size=mean.shape))
     between = initial = np.broadcast_to(np.eye(SERIES), noise.shape)
     levels, offset = np.zeros((REPLICATES, PEOPLE, SERIES)), np.zeros((PEOPLE, SERIES))
     if has_means:
         df, scale = PRIORS.covariance
-        between, initial = stats.wishart.rvs(df, np.eye(SERIES) / scale, (2, REPLICATES), rng)
+        between, initial = stats.wishart.rvs(df, np.eye(SERIES), (2, REPLICATES), rng)
+        between /= between_scale[:, None] * between_scale[..., None]
+        initial /= scale
         levels = np.stack([mean + normal(rng, between) for _ in range(PEOPLE)], 1)
         offset = rng.normal(size=offset.shape)
 
@@ -78,7 +83,7 @@ def var_z(lags, has_means):
         )
     data = repeated(VarData(0, diary, offset, PRIORS), REPLICATES)
     shared = Population(coef, coef_sd, slopes[..., None], mean, noise, between, initial)
-    state = VarState(shared, shrinkage, own, levels - offset, values, moments)
+    state = VarState(shared, shrinkage, own, levels - offset, values, moments, between_scale)
 
     def statistics(state):
         shared, filled = state.population, state.values[:, missing]
@@ -96,6 +101,8 @@ def var_z(lags, has_means):
         if has_means:
             apart = state.subject_mean + offset - shared.mean[:, None]
             parts += [shared.mean, shared.between / 3, shared.initial / 3, apart]
+            scale = state.between_scale
+            parts += [scale, apart / scale[:, None], shared.between * scale[:, None] ** 2 / 6]
             parts += [
                 state.subject_mean - state.values[:, 1:, :, 0],
                 apart * shared.covariate_coef.mT,

@@ -32,6 +32,9 @@ MOST_EFFECTS = 2500
 class HierarchicalVAR(NumPyroBacked[VarFit]):
     """Each person's own sparse VAR, about that of the population.
 
+    The priors of the means are in units of each series' total sd, and all others in units of its sd
+    within people. With neither `standardize` nor `subject_means`, they are in the table's units.
+
     Attributes:
         series: The columns of the diary. By default, every other numeric one.
         subject, time: Whose entry a row is, and when: whole numbers or dates.
@@ -47,7 +50,8 @@ class HierarchicalVAR(NumPyroBacked[VarFit]):
         spread_prior: The degrees of freedom and scale of the half-t prior on `coef_sd`.
         noise_prior: For the noise's Wishart precision: the degrees of freedom beyond the number
             of series, and the scale.
-        covariance_prior: The same for the inverse Wisharts of the means and of first entries.
+        covariance_prior: The same for the inverse Wisharts of first entries and of the means. The
+            latter's scale is learned for each series, and this is its prior mean.
         location_sd: The prior sd of the population's means and of the covariates' effects.
     """
 
@@ -131,12 +135,17 @@ class HierarchicalVAR(NumPyroBacked[VarFit]):
         )
 
     @property
+    def scales_priors(self) -> bool:
+        """Whether the priors follow the series' sds. The study's bare model has them as given."""
+        return bool(self.standardize or self.subject_means)
+
+    @property
     def kernel_priors(self) -> Priors:
         """The priors, with whole degrees of freedom."""
         beyond = np.array([len(self.series or ()), 0])
         pairs = self.lasso_prior, self.ridge_prior, self.spread_prior
         wisharts = beyond + self.noise_prior, beyond + self.covariance_prior
-        return Priors._make(np.array(each, float) for each in (*pairs, *wisharts, self.location_sd))
+        return Priors(*(np.array(each, float) for each in (*pairs, *wisharts, self.location_sd)))
 
     def used_columns(self) -> list[str]:
         own = [self.subject, self.time, *self.within]

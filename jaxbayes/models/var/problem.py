@@ -1,6 +1,7 @@
 """From a table to the job of sampling it."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,11 +16,11 @@ from jaxbayes.formulas import columns_of
 from jaxbayes.formulas.priors import LinearPredictor, Prior, linear_predictor
 from jaxbayes.model import Problem
 from jaxbayes.models.var import data, packing
-from jaxbayes.models.var.scaling import Scaling, check_series, find_scaling
+from jaxbayes.models.var.scaling import Scaling, check_series, find_scaling, prior_units
 from jaxbayes.run.job import Job
 from jaxbayes.run.settings import Settings
 from jaxbayes.variables import Variable
-from jaxbayes_kernels.var import var_kernel
+from jaxbayes_kernels.var import Units, var_kernel
 
 if TYPE_CHECKING:
     from jaxbayes.models.var.model import HierarchicalVAR
@@ -58,14 +59,17 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
             "effects from. Check `time` and `within`."
         )
     scaling = find_scaling(model, entries)
+    modelled = scaling.forward(entries)
+    origin, within, total = prior_units(model, modelled, entries)
+    units: Any = origin, within, np.diag(1 / scale)
     arrays = packing.pack(
         entries,
-        scaling.forward(entries),
+        (modelled - origin) / within,
         covariates,
         model.lags,
         model.subject_means,
-        model.kernel_priors,
-    ).data
+        model.kernel_priors._replace(total_sd=total / within),
+    ).data._replace(units=Units(*units))
     missing = np.isnan(entries.values)
     if not missing.any():
         arrays = arrays._replace(diary=None)
@@ -90,13 +94,6 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
     variables = _variables(
         model, bool(len(centre)), int(np.clip(KEPT_VALUES // (people * effects), *KEPT_DRAWS))
     )
-
-    def per_unit(draws: dict[str, Any]) -> dict[str, Any]:
-        return {
-            name: each / scale if name.endswith("covariate_coef") else each
-            for name, each in draws.items()
-        }
-
     tuned = var_kernel(model.lags, model.subject_means, bool(missing.any()))
     return Problem(
         model=model,
@@ -109,9 +106,9 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
             "covariate_means": centre.tolist(),
             "step": reading.step,
             "scaling": {"pooled": scaling.pooled.tolist(), "axis": scaling.axis},
+            "prior_units": "within" if model.scales_priors else "modelled",
         },
-        to_user_units=per_unit,
-        to_groups=lambda thinned: _groups(entries, scaling, coords, per_unit(thinned)),
+        to_groups=partial(_groups, entries, scaling, coords),
     )
 
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 # What the default priors allow of a series that is not standardised.
 USUAL_SDS, USUAL_MEAN = (0.1, 10), 5
 COLLINEAR = 1e-6
+# Under this share of a series' size, what is left of it is rounding error.
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,27 @@ def find_scaling(
         own_centre, own_scale = each_person(values, "mean"), each_person(values, "std")
         centre = np.where(np.isnan(own_centre), centre, own_centre)
         # An item that never varies in someone stays at zero under any scale.
-        scale = np.where(own_scale > 1e-9 * scale, own_scale, scale)
+        scale = np.where(own_scale > ROUNDING * scale, own_scale, scale)
     return Scaling(model, np.array([centre - slope * middle, slope, scale]), pooled, axis)
+
+
+def prior_units(model: "HierarchicalVAR", values: Values, entries: Entries) -> Values:
+    """Give 3 × series on the modelled scale: the priors' centre, sd within people and total sd."""
+    units = np.outer([0.0, 1.0, 1.0], np.ones(values.shape[1]))
+    if not model.scales_priors:
+        return units
+    cells = pd.DataFrame(values)
+    by_person = cells.groupby(entries.person)
+    squares = ((cells - by_person.transform("mean")) ** 2).sum()
+    units[1] = np.sqrt(squares / (by_person.count() - 1).clip(lower=0).sum())
+    if (flat := ~(units[1] > ROUNDING * cells.abs().max().to_numpy())).any():
+        raise InputError(
+            f"The series {listing(np.array(model.series, object)[flat])} does not change within "
+            f"people{', but for its trend' * model.detrend}. Leave it out of `series`."
+        )
+    if model.subject_means:
+        units[0], units[2] = cells.mean(), cells.std()
+    return units
 
 
 def check_series(model: "HierarchicalVAR", entries: Entries) -> list[str]:
@@ -107,8 +128,8 @@ def check_series(model: "HierarchicalVAR", entries: Entries) -> list[str]:
     odd = ~values.std().between(*USUAL_SDS) | (values.mean().abs() > USUAL_MEAN)
     return [
         f"The priors assume means near 0 and sds near 1, which {listing(names[odd])} do not have. "
-        f"Use standardize=True, or set the priors."
-    ] * bool(odd.any() and not model.standardize)
+        f"Use standardize=True or subject_means=True, or set the priors."
+    ] * bool(odd.any() and not model.scales_priors)
 
 
 def _logged(model: "HierarchicalVAR", entries: Entries) -> Values:

@@ -61,31 +61,34 @@ def var_kernel(lags: int, means: bool, has_gaps: bool) -> Kernel:
         return Record(named(state.population, *state[2:4], data, means), {})
 
     return Kernel(
-        lambda key, data: init(key, data, lags), tuple(map(block, moves)), record, name="tuned"
+        lambda key, data: init(key, data, lags, means),
+        tuple(map(block, moves)),
+        record,
+        name="tuned",
     )
 
 
-def init(key: PRNGKeyArray, data: VarData, lags: int) -> VarState:
+def init(key: PRNGKeyArray, data: VarData, lags: int, means: bool) -> VarState:
     """Start with small random effects, and with noise as large as all variation within people."""
     (people, series), products = data.offset.shape, data.moments.modelled.sum(0)
     width, dtype = series * lags, products.dtype
     first, second = open_uniform(key, (2, series, width), dtype)
     coef, coef_sd = 0.6 * (first - 0.5) / width, 0.02 * 5**second / width**0.5
     identity, ones = jnp.eye(series, dtype=dtype), jnp.ones_like(coef)
+    total_sd = data.priors.total_sd * jnp.ones(series, dtype)
     shared = Population(
         coef,
         coef_sd,
         jnp.zeros((series, len(products) - series - width - 1), dtype),
         data.offset.mean(0),
         inverse((products[:series, :series] + identity) / (products[-1, -1] + 1)),
-        identity,
-        identity,
+        identity / total_sd**2,
+        identity if means else identity / total_sd**2,
     )
     filled = (None, None) if data.diary is None else (data.diary.values, data.moments)
     everyone = jnp.broadcast_to(coef, (people, series, width))
-    return VarState(
-        shared, Shrinkage(ones, ones, ones), everyone, jnp.zeros_like(data.offset), *filled
-    )
+    shrinkage = Shrinkage(ones, ones, ones)
+    return VarState(shared, shrinkage, everyone, jnp.zeros_like(data.offset), *filled, total_sd)
 
 
 def people_given(
@@ -120,7 +123,7 @@ def people_given(
         latest = jnp.concatenate([each[ends[0], :, ends[1]] for each in rows], 1)
         return (*state[2:4], latest) if known is None else latest
 
-    drawn = follow(key, sweep, init(key, data, lags), (populations, known), keep)
+    drawn = follow(key, sweep, init(key, data, lags, means), (populations, known), keep)
     return drawn if known is None else (*known, drawn)
 
 

@@ -36,7 +36,10 @@ class Moments(NamedTuple):
 
 
 class Priors(NamedTuple):
-    """The pairs are a gamma's shape and rate, or degrees of freedom and a scale."""
+    """The pairs are a gamma's shape and rate, or degrees of freedom and a scale.
+
+    Those of the means are in units of each series' `total_sd`, and all others in the data's own.
+    """
 
     lasso: Any
     ridge: Any
@@ -44,15 +47,28 @@ class Priors(NamedTuple):
     noise: Any
     covariance: Any
     location_sd: Any
+    total_sd: Any = 1.0
+
+
+class Units(NamedTuple):
+    """A reported value is `centre` + `sd` × the data's. `to_coef` unwhitens covariates' effects."""
+
+    centre: Float[Array, " series"]
+    sd: Float[Array, " series"]
+    to_coef: Float[Array, "reported_term term"]
 
 
 class VarData(NamedTuple):
-    """`diary` is None if nothing is missing, and `offset` is zero without person means."""
+    """`diary` is None if nothing is missing, and `offset` is zero without person means.
+
+    Only `named` needs `units`.
+    """
 
     moments: Moments
     diary: Diary | None
     offset: Float[Array, "person series"]
     priors: Priors
+    units: Units | None = None
 
 
 class Population(NamedTuple):
@@ -76,7 +92,10 @@ class Shrinkage(NamedTuple):
 
 
 class VarState(NamedTuple):
-    """`values` and `moments` are None if nothing is missing."""
+    """`values` and `moments` are None if nothing is missing.
+
+    The inverse Wishart prior of the means' covariance has the scale diag(`between_scale`²).
+    """
 
     population: Population
     shrinkage: Shrinkage
@@ -84,6 +103,7 @@ class VarState(NamedTuple):
     subject_mean: Float[Array, "person series"]
     values: Pages | None
     moments: Moments | None
+    between_scale: Float[Array, " series"]
 
 
 class Centred(NamedTuple):
@@ -166,21 +186,24 @@ def named(
     shared: Population, subject_coef: Array, subject_mean: Array, data: VarData, means: bool
 ) -> dict[str, Array]:
     """Name what either sampler records. What forecasts need is also kept with the people."""
-    series = len(shared.noise)
+    assert data.units is not None
+    series, (centre, sd, to_coef) = len(shared.noise), data.units
 
     def by_lag(coef: Array) -> Array:
-        return coef.reshape(*coef.shape[:-1], -1, series).swapaxes(-2, -3)
+        return coef.reshape(*coef.shape[:-1], -1, series).swapaxes(-2, -3) * (sd[:, None] / sd)
 
     matrices = {"noise_cov": shared.noise}
     if means:
         matrices |= {"mean_cov": shared.between, "initial_cov": shared.initial}
-    covariances = jax.vmap(inverse)(jnp.stack(list(matrices.values())))
+    covariances = jax.vmap(inverse)(jnp.stack(list(matrices.values()))) * jnp.outer(sd, sd)
     draws = {"coef": by_lag(shared.coef), "coef_sd": by_lag(shared.coef_sd)}
     draws |= dict(zip(matrices, covariances[:, *jnp.triu_indices(series)], strict=True))
     thinned = {"subject_coef": by_lag(subject_coef), "kept_noise_cov": covariances[0]}
     if means:
-        draws["mean"] = shared.mean
-        thinned |= {"subject_mean": subject_mean + data.offset, "kept_initial_cov": covariances[2]}
+        draws["mean"] = centre + sd * shared.mean
+        thinned["subject_mean"] = centre + sd * (subject_mean + data.offset)
+        thinned["kept_initial_cov"] = covariances[2]
     if shared.covariate_coef.size:
-        draws["covariate_coef"] = thinned["kept_covariate_coef"] = shared.covariate_coef
+        per_unit = sd[:, None] * (shared.covariate_coef[:, None] * to_coef).sum(-1)
+        draws["covariate_coef"] = thinned["kept_covariate_coef"] = per_unit
     return draws | thinned

@@ -25,13 +25,13 @@ from jaxbayes_kernels.var.model import (
 
 @cache
 def var_model(lags: int, means: bool) -> Callable[[VarData], None]:
-    """Write the model, with λ₂ integrated out and each person's effects uncentred."""
+    """Write the model, with λ₂ and `between_scale` integrated out, and effects uncentred."""
 
     def model(data: VarData) -> None:
         priors, moments, (people, series) = data.priors, data.moments, data.offset.shape
         shape, identity = (series, series * lags), jnp.eye(series)
         terms = moments.modelled.shape[-1] - series * (lags + 1) - 1
-        location = dist.Normal(0, priors.location_sd)
+        location, total = dist.Normal(0, priors.location_sd), identity / priors.total_sd**2
 
         def free(name: str, support: dist.constraints.Constraint) -> Array:
             return sample(name, dist.ImproperUniform(support, (), shape))
@@ -68,16 +68,20 @@ def var_model(lags: int, means: bool) -> Callable[[VarData], None]:
         mean, subject_mean, between, initial = (
             jnp.zeros(series),
             jnp.zeros_like(data.offset),
-            identity,
-            identity,
+            total,
+            total,
         )
         first_log_det = jnp.zeros(())
         if means:
-            mean = sample("centre", location.expand((series,)))
-            between, _ = precision("between_root", priors.covariance[0], 1 / priors.covariance[1])
-            initial, first_log_det = precision(
-                "initial_root", priors.covariance[0], 1 / priors.covariance[1]
-            )
+            df, scale = priors.covariance
+            mean = priors.total_sd * sample("centre", location.expand((series,)))
+            roots = dist.ImproperUniform(dist.constraints.lower_cholesky, (), (series, series))
+            root = sample("between_root", roots)
+            between = root @ root.T / jnp.outer(*[priors.total_sd * jnp.ones(series)] * 2)
+            log_prior = (df - 1 - jnp.arange(series)) * jnp.log(jnp.diagonal(root))
+            log_prior -= (df + 1) / 2 * jnp.log((root**2).sum(1) + 1 / scale)
+            numpyro.factor("between", log_prior.sum())
+            initial, first_log_det = precision("initial_root", df, 1 / scale)
             levels = dist.MultivariateNormal(mean, precision_matrix=between).expand((people,))
             subject_mean = sample("levels", levels) - data.offset
 
@@ -103,7 +107,7 @@ def var_start(lags: int, means: bool) -> Start:
     """Start as the tuned kernel does."""
 
     def start(key: PRNGKeyArray, data: VarData) -> dict[str, Array]:
-        state = init(key, data, lags)
+        state = init(key, data, lags, means)
         shared = state.population
         values = {
             "noise_root": cholesky(shared.noise),
@@ -117,8 +121,8 @@ def var_start(lags: int, means: bool) -> Start:
         if state.values is not None:
             values["filled"] = state.values
         if means:
-            roots = {"between_root": shared.between, "initial_root": shared.initial}
-            values |= roots | {"centre": shared.mean, "levels": data.offset}
+            values |= dict.fromkeys(("between_root", "initial_root"), shared.initial)
+            values |= {"centre": shared.mean / data.priors.total_sd, "levels": data.offset}
         return values
 
     return start
