@@ -6,11 +6,19 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
-from jaxtyping import PRNGKeyArray
+from jaxtyping import ArrayLike, PRNGKeyArray
 
-# The people's chain forgets its start in the first number of sweeps, and catches up with each new
-# draw of the population in the second.
-SETTLING_SWEEPS, SWEEPS_A_DRAW = 30, 3
+FEWEST_SWEEPS, MOST_SWEEPS = 3, 300
+# The chain forgets its start in this many times the sweeps of a draw.
+SETTLING = 10
+
+
+def sweeps_a_draw(*needs: float) -> int:
+    """Give the sweeps in which a person's chain catches up with a new draw of the population.
+
+    It lags by about the variance of those draws, which falls with the number of people fitted.
+    """
+    return int(np.clip(max(needs), FEWEST_SWEEPS, MOST_SWEEPS))
 
 
 def follow(
@@ -18,6 +26,7 @@ def follow(
     sweep: Callable[[PRNGKeyArray, Any, Any], Any],
     state: Any,
     populations: Any,
+    sweeps: ArrayLike,
     keep: Callable[[Any], Any],
 ) -> Any:
     """Run `sweep(key, state, population)` under each draw in turn, and stack what it `keep`s."""
@@ -30,5 +39,5 @@ def follow(
         return state, keep(state)
 
     draws = len(jax.tree.leaves(populations)[0])
-    sweeps = np.where(np.arange(draws), SWEEPS_A_DRAW, SETTLING_SWEEPS)
-    return lax.scan(advance, state, (jax.random.split(key, draws), populations, sweeps))[1]
+    each = sweeps * np.where(np.arange(draws), 1, SETTLING)
+    return lax.scan(advance, state, (jax.random.split(key, draws), populations, each))[1]

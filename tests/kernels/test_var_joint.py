@@ -109,7 +109,7 @@ def var_z(lags, has_means):
             ]
         return bounded(*parts)
 
-    return largest_z(var_kernel(lags, has_means, True), state, data, statistics)
+    return largest_z(var_kernel(lags, has_means, True, has_means), state, data, statistics)
 
 
 @pytest.mark.parametrize(("lags", "has_means"), [(2, True), (1, False)])

@@ -16,6 +16,7 @@ from jaxbayes.models.cycles.data import Records
 from jaxbayes.run import program
 from jaxbayes.slabs import in_parallel
 from jaxbayes.tables import Values
+from jaxbayes_kernels import following
 from jaxbayes_kernels.cycles import people
 from jaxbayes_kernels.cycles.model import Population
 from jaxbayes_kernels.cycles.poisson import Hyperparameters
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 # People are drawn in several chains, which share the cores. Very many people get fewer draws.
 CHAINS, DRAWS, FEWER_DRAWS, MANY_PEOPLE = 4, 1000, 256, 2000
+# Someone with several modes is slow to follow the widely varying draws of a small fit.
+SWEEPS_TIMES_PEOPLE = 3000
 BATCH = 128
 # Small histories are all padded to this many people and cycles, and share their compiled code.
 FEWEST_PLACES = 256
@@ -63,10 +66,14 @@ def lognormal(fit: "SkipTrackFit", table: pd.DataFrame, records: Records) -> For
     )
     shared: Any = mean, np.column_stack([steady, np.log(phi)]), subject_sd, skip_prob
     level, precision = _draw(
-        layout, (people.skiptrack_people,), Population(*shared), data._replace(watched=NOBODY)
+        layout,
+        (people.skiptrack_people,),
+        Population(*shared),
+        data._replace(watched=NOBODY),
+        following.sweeps_a_draw(SWEEPS_TIMES_PEOPLE / fit.idata["subjects"].sizes["subject"]),
     )
-    average, _, following = layout.by_person(designs[0][1])
-    level = level + (following - average) @ mean.T
+    average, _, latest = layout.by_person(designs[0][1])
+    level = level + (latest - average) @ mean.T
     spans = np.arange(1, fit.model.counts + 1)[:, None]
     edges = np.arange(-0.5, fit.model.counts * np.exp(log_grid[-1]) + 1)
 
@@ -105,6 +112,7 @@ def poisson(fit: "PoissonFit", records: Records) -> Forecaster:
         (people.poisson_people, counts),
         np.arange(draws),
         data._replace(shown=NOBODY, watched=NOBODY),
+        following.sweeps_a_draw(0),
     )
     # The chance of each number of days in 0 to `counts` cycles, at each rate of the grid.
     days = np.arange(int(counts * np.exp(log_grid[-1]) * 1.2) + 30)
@@ -150,12 +158,14 @@ def _setting(fit: "CycleFit", records: Records) -> tuple[packing.Layout, Values,
     return layout, log_grid, DRAWS if layout.people <= MANY_PEOPLE else FEWER_DRAWS
 
 
-def _draw(layout: packing.Layout, sampler: tuple[Any, ...], by_draw: Any, data: Any) -> Any:
+def _draw(
+    layout: packing.Layout, sampler: tuple[Any, ...], by_draw: Any, data: Any, sweeps: int
+) -> Any:
     """Return both of each person's parameters, as 2 × person × draw."""
 
     def chain(number: int) -> Any:
         own = jax.tree.map(lambda leaf: np.split(leaf, CHAINS)[number], by_draw)
-        return program.host_call(_seeded, "float32", *sampler)((number, own, data))
+        return program.host_call(_seeded, "float32", *sampler)((number, own, data, sweeps))
 
     draws = np.concatenate(in_parallel(chain, range(CHAINS)))
     slab, slot = np.divmod(layout.packing.person_at, draws.shape[-1])

@@ -142,7 +142,7 @@ class SkipTrack(CycleModel[SkipTrackFit]):
         mean: A formula such as "~ age + stress". Its covariates may vary by cycle.
         regularity: The same for log precision. Its covariates are constant within a person.
         mean_prior, regularity_prior: The mean and sd of each predictor at the covariates' means.
-        slope_sd: The prior sd of each slope, per sd of its term.
+        slope_sd: The scale of the slopes' prior, which is a regression's.
         subject_sd_scale: The scale of the half-normal prior on `subject_sd`.
         log_phi_prior: The mean and sd of log φ.
         skip_prior: Dirichlet weights for 0 to `max_skips` skips. By default 5, 1, 1, ...

@@ -52,7 +52,7 @@ class HierarchicalVAR(NumPyroBacked[VarFit]):
             of series, and the scale.
         covariance_prior: The same for the inverse Wisharts of first entries and of the means. The
             latter's scale is learned for each series, and this is its prior mean.
-        location_sd: The prior sd of the population's means and of the covariates' effects.
+        location_sd: The prior sd of the population's means, and the scale of the covariates' prior.
     """
 
     samplers: ClassVar = "tuned", NUTS

@@ -47,6 +47,12 @@ def split_runs(entries: Entries, covariates: Values) -> tuple[Entries, Values]:
     return entries.take(kept), np.nan_to_num(covariates[kept])
 
 
+def rows_per_value(entries: Entries) -> float:
+    """Give the most rows that anyone has for each observed value of a series."""
+    shares = pd.DataFrame(np.isfinite(entries.values)).groupby(entries.person).mean().to_numpy()
+    return float(1 / max(shares.min(), 1e-9))
+
+
 def pack(
     entries: Entries,
     values: Values,

@@ -11,11 +11,12 @@ import pandas as pd
 from jaxbayes import dates, tables
 from jaxbayes.errors import InputError, listing, require_between, require_count, warn_of
 from jaxbayes.models.var import packing
-from jaxbayes.models.var.data import Positions, read_entries
+from jaxbayes.models.var.data import Entries, Positions, read_entries
 from jaxbayes.models.var.effects import side_by_side
 from jaxbayes.models.var.scaling import Scaling, find_scaling
 from jaxbayes.run import program
 from jaxbayes.tables import Values
+from jaxbayes_kernels import following
 from jaxbayes_kernels.var.kernel import people_given
 from jaxbayes_kernels.var.model import Population
 
@@ -28,6 +29,8 @@ MOST_STEPS = 1000
 LOOK_BACK = 20
 # By whether people are known: those need only their latest rows.
 PAGE_ROWS = {True: 6, False: 32}
+# New people's sweeps for each draw: times the people fitted, and over the gaps' slowest rate.
+SWEEPS_TIMES_PEOPLE, SWEEPS_TIMES_RATE = 600, 0.1
 SLAB_VALUES = 2**24
 FIGURES = "mean", "sd", "median", "low", "high"
 
@@ -129,12 +132,19 @@ class History:
             latest = [np.roll(own.values - offset[own.person], lag, 0)[ends] for lag in range(lags)]
             coef, mean, sources = *given, np.hstack(latest)
         else:
+            catching_up = 0 if known else SWEEPS_TIMES_PEOPLE / len(self.fit.subject_labels)
+            sweeps = following.sweeps_a_draw(catching_up, _sweeps_for_gaps(shared, own))
             draw = program.host_call(people_given, "float32", lags, model.subject_means)
             cells, given = jax.tree.map(
                 partial(packing.padded, axis=1), (np.array(packed.cells)[:, ends], given)
             )
             coef, mean, sources = draw(
-                program.derive_key(0), shared, given, packing.with_padding(packed.data), cells
+                program.derive_key(0),
+                shared,
+                given,
+                packing.with_padding(packed.data),
+                cells,
+                sweeps,
             )
             coef, mean, sources = (
                 coef[:, : len(people)],
@@ -180,6 +190,25 @@ def predict(fit: "VarFit", table: pd.DataFrame, steps: int, prob: float) -> pd.D
         },
         index,
     )
+
+
+def _sweeps_for_gaps(shared: Any, entries: Entries) -> float:
+    """Gaps are drawn a value at a time, which is slow in long ones of persistent, alike series.
+
+    The slowest change to the longest gap is half a wave, smooth or alternating. Its rate is its
+    precision over that of the single values.
+    """
+    rows = np.arange(len(entries.run))
+    closed = np.isfinite(entries.values).all(1)
+    before = np.maximum.accumulate(np.where(closed, rows, rows - entries.place - 1))
+    if not (longest := (rows - before).max()):
+        return 0
+    noise, series = shared.noise.mean(0), entries.values.shape[1]
+    weights = np.concatenate([np.eye(series), -shared.coef.mean(0)], 1).reshape(series, -1, series)
+    single = np.einsum("ilr,ij,jlr->r", weights, noise, weights) ** -0.5
+    turns = np.pi * np.array([[1], [longest]]) / (longest + 1) * np.arange(weights.shape[1])
+    waves = np.einsum("wl,ilr->wir", np.exp(1j * turns), weights) * single
+    return float(SWEEPS_TIMES_RATE / np.linalg.eigvalsh(waves.conj().mT @ noise @ waves).min())
 
 
 def _kept_draws(fit: "VarFit") -> Positions:

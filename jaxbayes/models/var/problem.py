@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 MOST_PERSON_VALUES = 10**8
 # The people's draws are kept to this many values, within a range of draws.
 KEPT_VALUES, KEPT_DRAWS = 2**26, (400, 2000)
+# With more rows than this for each value of someone's series, its mean needs a move of its own.
+SPARSE = 10
 EFFECT = "lag", "to", "from"
 PAIR = "series", "other_series"
 KEPT_DIMS = {
@@ -47,11 +49,12 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
     if people * effects * model.lags > MOST_PERSON_VALUES:
         raise InputError(f"People × series² × lags² is over the limit of {MOST_PERSON_VALUES:,}.")
     cautions = reading.cautions + check_series(model, whole)
-    design, matrix, _, left_out, aliased = _design(model, table, whole)
-    matrix = matrix[:, 1:]
-    centre, scale = matrix.mean(0), matrix.std(0)
+    design, matrix, coordinates, left_out, aliased = _design(model, table, whole)
+    centre = matrix[:, 1:].mean(0)
+    # Along these axes, each covariate has the kernel's prior.
+    to_coef = coordinates.to_coef * coordinates.prior_sd / model.location_sd
     entries, covariates = packing.split_runs(
-        whole, (packing.covariate_rows(design, table, whole) - centre) / scale
+        whole, (packing.covariate_rows(design, table, whole) - centre) @ to_coef
     )
     if not (entries.observed & (entries.place >= model.lags)).any():
         raise InputError(
@@ -61,7 +64,7 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
     scaling = find_scaling(model, entries)
     modelled = scaling.forward(entries)
     origin, within, total = prior_units(model, modelled, entries)
-    units: Any = origin, within, np.diag(1 / scale)
+    units: Any = origin, within, to_coef
     arrays = packing.pack(
         entries,
         (modelled - origin) / within,
@@ -94,7 +97,8 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
     variables = _variables(
         model, bool(len(centre)), int(np.clip(KEPT_VALUES // (people * effects), *KEPT_DRAWS))
     )
-    tuned = var_kernel(model.lags, model.subject_means, bool(missing.any()))
+    sparse = model.subject_means and packing.rows_per_value(entries) > SPARSE
+    tuned = var_kernel(model.lags, model.subject_means, bool(missing.any()), sparse)
     return Problem(
         model=model,
         job=Job(model.sampler(tuned, variables, settings), arrays, variables, coords),
@@ -106,7 +110,6 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
             "covariate_means": centre.tolist(),
             "step": reading.step,
             "scaling": {"pooled": scaling.pooled.tolist(), "axis": scaling.axis},
-            "prior_units": "within" if model.scales_priors else "modelled",
         },
         to_groups=partial(_groups, entries, scaling, coords),
     )

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from jaxbayes.formulas.priors import slopes_in_words
 from jaxbayes.intervals import excludes
 from jaxbayes.report.exhibits import Plot, Table
 from jaxbayes.report.numbers import estimate, rounded, worded
@@ -101,6 +102,7 @@ def methods(fit: "VarFit") -> str:
     model, priors = fit.model, fit.model.kernel_priors
     logged = [name for name, flag in zip(fit.series, model.logged, strict=True) if flag]
     offset = f" after adding {model.log_offset:g}" * bool(model.log_offset)
+    scaled = model.scales_priors and not fit.facts.get("former_priors")
     sentences = [
         f"The diaries were modelled by a hierarchical vector autoregression of order {model.lags}, "
         f"after Lu, Zheng, Cleveland, Burton and Madigan (2018, PLoS ONE 13: e0208082).",
@@ -121,8 +123,16 @@ def methods(fit: "VarFit") -> str:
             "prior sd {:g}.".format(*priors.covariance, model.location_sd)
         )
         * model.subject_means,
-        f"Covariates ({model.covariates}) had effects with prior sd {model.location_sd:g} per sd."
-        * bool(model.covariates),
+        "The scale of the means' inverse Wishart was learned for each series, under a half-normal "
+        "prior on its square root." * (scaled and model.subject_means),
+        f"The effects of covariates ({model.covariates}) had "
+        f"{slopes_in_words(model.location_sd, fit.facts)}." * bool(model.covariates),
+        "The priors were in units of each series' sd within people"
+        + ", but those of the means in units of its total sd, about its pooled mean"
+        * model.subject_means
+        + "."
+        if scaled
+        else "The priors were on the modelled scale.",
         "Missing values were taken as missing at random, and drawn in the model.",
     ]
     return " ".join(filter(None, sentences))

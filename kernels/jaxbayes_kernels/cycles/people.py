@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.special import erfc
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxbayes_kernels.cycles import poisson, skiptrack
 from jaxbayes_kernels.cycles.model import Population, SkipTrackData, SkipTrackState, predicted
@@ -31,7 +31,7 @@ def mean_probabilities(
 
 
 def skiptrack_people(
-    key: PRNGKeyArray, populations: Population, data: SkipTrackData
+    key: PRNGKeyArray, populations: Population, data: SkipTrackData, sweeps: ArrayLike
 ) -> PeopleDraws:
     """Draw each person's level and precision, once for each draw of the population."""
 
@@ -49,11 +49,18 @@ def skiptrack_people(
         return skiptrack.draw_precisions(precision_key, state, data)
 
     return follow(
-        key, sweep, skiptrack.init(key, data), populations, lambda state: jnp.stack(state[1:3], 1)
+        key,
+        sweep,
+        skiptrack.init(key, data),
+        populations,
+        sweeps,
+        lambda state: jnp.stack(state[1:3], 1),
     )
 
 
-def poisson_people(counts: int, key: PRNGKeyArray, draws: Array, data: PoissonData) -> PeopleDraws:
+def poisson_people(
+    counts: int, key: PRNGKeyArray, draws: Array, data: PoissonData, sweeps: ArrayLike
+) -> PeopleDraws:
     """Draw each person's rate and propensity, once for each entry of `draws`."""
 
     def sweep(key: PRNGKeyArray, state: Any, _: Any) -> Any:
@@ -64,6 +71,7 @@ def poisson_people(counts: int, key: PRNGKeyArray, draws: Array, data: PoissonDa
         sweep,
         poisson.init(key, data),
         draws,
+        sweeps,
         lambda state: jnp.stack(state[:2], 1),
     )
 

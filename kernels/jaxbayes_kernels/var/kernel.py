@@ -1,12 +1,12 @@
 """The tuned Gibbs kernel, and the same moves for people outside a fit."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxbayes_kernels.contract import Block, Info, Kernel, Record
 from jaxbayes_kernels.draws import inverse, open_uniform
@@ -28,8 +28,11 @@ from jaxbayes_kernels.var.model import (
 
 
 @cache
-def var_kernel(lags: int, means: bool, has_gaps: bool) -> Kernel:
-    """Build the kernel, with or without person means and missing values."""
+def var_kernel(lags: int, means: bool, has_gaps: bool, sparse: bool = False) -> Kernel:
+    """Build the kernel, with or without person means and missing values.
+
+    `sparse` adds a move for the means of series that are mostly missing.
+    """
 
     def effects(key: PRNGKeyArray, state: VarState, data: VarData) -> VarState:
         scan_key, shift_key = jax.random.split(key)
@@ -42,7 +45,7 @@ def var_kernel(lags: int, means: bool, has_gaps: bool) -> Kernel:
         return draw_locations(key, state, data, means) if needed else state
 
     moves: dict[str, Callable[[PRNGKeyArray, VarState, VarData], VarState]] = {
-        **({"gaps": _fill} if has_gaps else {}),
+        **({"gaps": partial(_fill, carry=sparse)} if has_gaps else {}),
         "means": locations,
         "effects": effects,
         "shrinkage": lambda key, state, data: coefficients.draw_shrinkage(key, state, data.priors),
@@ -99,6 +102,7 @@ def people_given(
     known: Any,
     data: VarData,
     ends: Array,
+    sweeps: ArrayLike,
 ) -> tuple[Array, Array, Array]:
     """Draw people's effects, means and latest sources, once for each draw of the population.
 
@@ -112,7 +116,7 @@ def people_given(
         if own is not None:
             state = state._replace(subject_coef=own[0], subject_mean=own[1])
             return state._replace(values=gaps.impute(key, state, data.diary))  # type: ignore[arg-type]
-        state = _fill(keys[0], state, data)
+        state = _fill(keys[0], state, data, means)
         if means:
             state = draw_locations(keys[1], state, data, True, learn=False)
         return coefficients.scan_entries(keys[2], state, _centred(state, data), None)
@@ -123,13 +127,15 @@ def people_given(
         latest = jnp.concatenate([each[ends[0], :, ends[1]] for each in rows], 1)
         return (*state[2:4], latest) if known is None else latest
 
-    drawn = follow(key, sweep, init(key, data, lags, means), (populations, known), keep)
+    drawn = follow(key, sweep, init(key, data, lags, means), (populations, known), sweeps, keep)
     return drawn if known is None else (*known, drawn)
 
 
-def _fill(key: PRNGKeyArray, state: VarState, data: VarData) -> VarState:
+def _fill(key: PRNGKeyArray, state: VarState, data: VarData, carry: bool) -> VarState:
     assert data.diary is not None
     people, series, width = state.subject_coef.shape
+    if carry:
+        state = gaps.carry_means(jax.random.fold_in(key, 1), state, data)
     values = gaps.impute(key, state, data.diary)
     return state._replace(
         values=values, moments=moments_of(values, data.diary, width // series, people)
