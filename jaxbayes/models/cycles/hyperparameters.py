@@ -1,6 +1,6 @@
 """The hyperparameters of a Poisson model: the user's, or estimated from the lengths."""
 
-from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,17 +10,18 @@ from jaxbayes.variables import evenly_spaced
 from jaxbayes_kernels.cycles.poisson import Hyperparameters
 from jaxbayes_kernels.shapes import bucket
 
+if TYPE_CHECKING:
+    from jaxbayes.models.cycles.model import PoissonSkipTrack
+
 # These pin down four numbers far better than any one person's data pin down theirs.
 MOST_PEOPLE = 20_000
 # Tables with about as many distinct lengths and people share the compiled code.
 LENGTHS_STEP, FEWEST_PEOPLE = 32, 128
 
 
-def settle(
-    given: Sequence[float] | None, layout: Layout, counts: int
-) -> tuple[Hyperparameters, str]:
+def settle(model: "PoissonSkipTrack", layout: Layout) -> tuple[Hyperparameters, str]:
     """Return the hyperparameters, and a note on where they came from."""
-    values, source = given, "as given"
+    values, source = model.hyperparameters, "as given"
     if values is None:
         chosen = evenly_spaced(layout.people, MOST_PEOPLE)
         # Sorted by their lengths, so that the order of the rows does not choose the sample.
@@ -36,10 +37,9 @@ def settle(
             frequencies[:-1], [(0, bucket(len(chosen), 4, FEWEST_PEOPLE) - len(chosen)), (0, 0)]
         )
         padded = np.resize(lengths, frequencies.shape[1])
-        values = list(
-            map(float, program.host_call(maximise, "float64", counts)(padded, frequencies))
-        )
+        climb = program.host_call(maximise, "float64", model.counts)
+        values = list(map(float, climb(padded, frequencies, float(model.penalty_sd))))
         sample = f" on {len(chosen):,} of the people" * (len(chosen) < layout.people)
-        source = f"estimated by maximum marginal likelihood{sample}, and then held fixed"
+        source = f"estimated by penalised maximum marginal likelihood{sample}, and then held fixed"
     figures = "κ = {:.4g}, g = {:.4g}, a = {:.3g} and b = {:.3g}".format(*values)
     return Hyperparameters(*values), f"The hyperparameters are {figures}, {source}."

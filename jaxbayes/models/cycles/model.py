@@ -204,15 +204,19 @@ class PoissonSkipTrack(CycleModel[PoissonFit]):
     Attributes:
         hyperparameters: (κ, g, a, b): rates are Gamma(κ, g) and propensities Beta(a, b). By
             default they are estimated by maximum marginal likelihood.
+        penalty_sd: The sd of a normal penalty on the logs of κ, a and b in that estimate, which
+            keeps a few people from seeming all alike. 1000 gives the study's plain estimate.
     """
 
     fit_type: ClassVar = PoissonFit
     process: ClassVar = "poisson"
 
     hyperparameters: Sequence[float] | None = None
+    penalty_sd: float = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_between("penalty_sd", self.penalty_sd, 1e-3, 1e12)
         if self.hyperparameters is not None:
             if np.shape(self.hyperparameters) != (4,):
                 raise InputError("hyperparameters must be four numbers: κ, g, a and b.")

@@ -99,7 +99,7 @@ def counted(model: "PoissonSkipTrack", table: pd.DataFrame, settings: Settings) 
     )
     cautions = records.cautions + checks.check_lengths(records)
     layout = _layout(records, model.counts, settings)
-    values, note = hyperparameters.settle(model.hyperparameters, layout, model.counts)
+    values, note = hyperparameters.settle(model, layout)
     data = packing.poisson_data(layout, values)
     each = Variable(("subject",), most_monitored=MOST_MONITORED_PEOPLE)
     variables = {"subject_rate": each, "subject_skip": each, **SKIP_VARIABLES}

@@ -135,6 +135,11 @@ def poisson_methods(fit: "PoissonFit") -> str:
     """Describe the Poisson model and its priors."""
     kappa, g, a, b = fit.hyperparameters.values()
     source = "given" if fit.model.hyperparameters else "estimated by maximum marginal likelihood"
+    if not (fit.model.hyperparameters or fit.facts.get("former_priors")):
+        source += (
+            f", with a normal penalty of sd {fit.model.penalty_sd:g} on the logs of the first, "
+            f"third and fourth"
+        )
     return (
         f"Cycle lengths were modelled after Li et al. (2022). {SKIPS.format(fit.model.counts)} "
         f"True lengths were Poisson with a Gamma({kappa:.4g}, {g:.4g}) rate for each person, and "

@@ -1,4 +1,4 @@
-"""Poisson SkipTrack's hyperparameters, by maximum marginal likelihood."""
+"""Poisson SkipTrack's hyperparameters, by maximum marginal likelihood under a weak penalty."""
 
 from typing import Any
 
@@ -13,8 +13,10 @@ from jaxtyping import Array, Float
 from jaxbayes_kernels.cycles.poisson import Hyperparameters, log_weight, normaliser
 
 START = Hyperparameters(180.0, 6.0, 2.0, 20.0)
-# Where people are alike, the maximum lies at infinite concentration. Within this factor of the
-# start, in logs, the likelihood is as good as there.
+# Among few people the likelihood alone often peaks where all are alike, and their intervals then
+# have no width. The penalty draws κ, a and b towards these, under which people differ widely.
+CENTRE = np.array([50.0, 1.0, 10.0])
+# Within this factor of the start, in logs, the likelihood is as good as at infinite concentration.
 REACH = 6.0
 RATE_NODES = np.linspace(-7, 7, 57)
 PROPENSITY_NODES = 16
@@ -60,10 +62,10 @@ def beta_quadrature(a: Array, b: Array) -> tuple[Array, Array]:
     return jnp.clip(nodes, 1e-30, 1), jnp.log(vectors[0] ** 2 + 1e-300)
 
 
-def maximise(counts: int, lengths: Array, frequencies: Array) -> Hyperparameters:
+def maximise(counts: int, lengths: Array, frequencies: Array, penalty_sd: Array) -> Hyperparameters:
     """Climb from `START` by L-BFGS, in the priors' means and concentrations. It needs float64.
 
-    Rows of zeros in `frequencies` are padding.
+    Rows of zeros in `frequencies` are padding. The penalty is normal in the logs of κ, a and b.
     """
     people = frequencies.any(1).sum()
 
@@ -74,7 +76,10 @@ def maximise(counts: int, lengths: Array, frequencies: Array) -> Hyperparameters
         )
 
     def loss(free: Array) -> Array:
-        return -log_marginal(decode(free), lengths, frequencies, counts).sum() / people
+        values = decode(free)
+        scores = jnp.log(jnp.stack([values.kappa, values.a, values.b]) / CENTRE) / penalty_sd
+        fit = log_marginal(values, lengths, frequencies, counts).sum()
+        return (scores @ scores / 2 - fit) / people
 
     solver = optax.lbfgs()
 
