@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from joint import LIMIT, bounded, largest_z, repeated
+from joint import LIMIT, bounded, in_each_dtype, largest_z, repeated
 from scipy import stats
 
 from jaxbayes_kernels.var import Diary, Priors, VarData, VarState, means, var_kernel
@@ -39,7 +39,7 @@ def paged(rows):
     return np.moveaxis(rows.reshape(*rows.shape[:-1], len(OWNER), -1), -2, -3)
 
 
-def var_z(lags, has_means):
+def var_z(lags, has_means, dtype="float32"):
     rng = np.random.default_rng(0)
     noise, coef, shrinkage = prior_effects(rng, SERIES * lags)
     coef_sd = PRIORS.spread[1] * abs(rng.standard_t(PRIORS.spread[0], coef.shape))
@@ -109,12 +109,14 @@ def var_z(lags, has_means):
             ]
         return bounded(*parts)
 
-    return largest_z(var_kernel(lags, has_means, True, has_means), state, data, statistics)
+    kernel = var_kernel(lags, has_means, has_gaps=True, sparse=has_means)
+    return largest_z(kernel, state, data, statistics, dtype=dtype)
 
 
+@in_each_dtype
 @pytest.mark.parametrize(("lags", "has_means"), [(2, True), (1, False)])
-def test_kernel_keeps_the_joint_distribution(lags, has_means):
-    assert var_z(lags, has_means) < LIMIT
+def test_kernel_keeps_the_joint_distribution(lags, has_means, dtype):
+    assert var_z(lags, has_means, dtype) < LIMIT
 
 
 def test_kernel_that_accepts_every_wishart_proposal_fails(plant):
