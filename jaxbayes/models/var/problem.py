@@ -62,12 +62,11 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
             "effects from. Check `time` and `within`."
         )
     scaling = find_scaling(model, entries)
-    modelled = scaling.forward(entries)
-    origin, within, total = prior_units(model, modelled, entries)
+    origin, within, total = prior_units(scaling, entries)
     units: Any = origin, within, to_coef
     arrays = packing.pack(
         entries,
-        (modelled - origin) / within,
+        (scaling.forward(entries) - origin) / within,
         covariates,
         model.lags,
         model.subject_means,

@@ -89,16 +89,17 @@ def find_scaling(
     return Scaling(model, np.array([centre - slope * middle, slope, scale]), pooled, axis)
 
 
-def prior_units(model: "HierarchicalVAR", values: Values, entries: Entries) -> Values:
+def prior_units(scaling: Scaling, entries: Entries) -> Values:
     """Give 3 × series on the modelled scale: the priors' centre, sd within people and total sd."""
-    units = np.outer([0.0, 1.0, 1.0], np.ones(values.shape[1]))
+    model, units = scaling.model, np.outer([0.0, 1.0, 1.0], np.ones(entries.values.shape[1]))
     if not model.scales_priors:
         return units
-    cells = pd.DataFrame(values)
+    cells = pd.DataFrame(scaling.forward(entries))
     by_person = cells.groupby(entries.person)
     squares = ((cells - by_person.transform("mean")) ** 2).sum()
     units[1] = np.sqrt(squares / (by_person.count() - 1).clip(lower=0).sum())
-    if (flat := ~(units[1] > ROUNDING * cells.abs().max().to_numpy())).any():
+    size = pd.DataFrame(_logged(model, entries)).abs().max().to_numpy()
+    if (flat := ~(units[1] * scaling.people[2].max(0) > ROUNDING * size)).any():
         raise InputError(
             f"The series {listing(np.array(model.series, object)[flat])} does not change within "
             f"people{', but for its trend' * model.detrend}. Leave it out of `series`."
