@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 import jaxbayes as jb
@@ -20,3 +21,13 @@ def diaries(var):
 @pytest.fixture(scope="session")
 def diary_fit(var, diaries):
     return var.fit(diaries.table, seed=1)
+
+
+@pytest.fixture(scope="session")
+def with_future():
+    def extend(table, steps):
+        last = table.groupby("subject").tail(1)[["subject", "time"]]
+        future = [last.assign(time=last.time + step, weekend=1.0) for step in range(1, steps + 1)]
+        return pd.concat([table, *future], ignore_index=True)
+
+    return extend

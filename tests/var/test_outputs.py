@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
@@ -8,14 +7,8 @@ from jaxbayes.models.var import effects
 from jaxbayes.models.var.assessment import least_squares
 
 
-def with_future(table, steps):
-    last = table.groupby("subject").tail(1)[["subject", "time"]]
-    future = [last.assign(time=last.time + step, weekend=1.0) for step in range(1, steps + 1)]
-    return pd.concat([table, *future], ignore_index=True)
-
-
 def test_a_forecast_follows_from_the_persons_draws_on_the_original_scale(
-    diaries, diary_fit, tmp_path
+    diaries, diary_fit, tmp_path, with_future
 ):
     diary_fit.save(tmp_path / "fit.nc")
     fit, table = jb.load(tmp_path / "fit.nc"), diaries.table
@@ -39,7 +32,9 @@ def test_a_forecast_follows_from_the_persons_draws_on_the_original_scale(
         fit.predict(table, 1)
 
 
-def test_a_new_person_with_a_fitted_persons_diary_gets_their_forecast(diaries, diary_fit):
+def test_a_new_person_with_a_fitted_persons_diary_gets_their_forecast(
+    diaries, diary_fit, with_future
+):
     table = diaries.table.query("subject <= 8").copy()
     table.loc[table.time == 40, "y1"] = np.nan
     known, new = (
