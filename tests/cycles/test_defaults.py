@@ -1,5 +1,7 @@
 """The defaults, under recoding, with planted effects, and on tables unlike `simulate`'s."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,11 +40,12 @@ def test_units_origins_levels_labels_and_orders_do_not_matter(
     for name in ("subject_sd", "phi", "skip_prob", "total_skips"):
         assert_same_posterior(fit, tracked_fit, name)
     assert_same_people(fit, tracked_fit)
-    found, expected = fit.summary(), tracked_fit.summary()
-    for row, unit in {"mean_coef[stress]": 1 / 50, "regularity_coef[age]": 12}.items():
-        error = expected.sd[row] * np.sqrt(1 / found.ess_bulk[row] + 1 / expected.ess_bulk[row])
-        for figure, factor in {"mean": 1, "sd": 1, "hdi_low": 2.7, "hdi_high": 2.7}.items():
-            assert abs(unit * found[figure][row] - expected[figure][row]) < 4.5 * factor * error
+    for name, unit in {"mean_coef": 1 / 50, "regularity_coef": 12}.items():
+
+        def slopes(fit, unit=1, name=name):
+            return fit.draws(name)[:, 1] * unit
+
+        assert_same_posterior(fit, tracked_fit, partial(slopes, unit=unit), slopes)
 
 
 def test_labels_and_orders_do_not_matter_to_the_poisson_model(poisson_tracked, poisson_fit):
@@ -135,7 +138,7 @@ def people_covered(fit, **truths):
     }
 
 
-def assert_covers(shares):
+def assert_mostly_covered(shares):
     """Intervals of one table are not independent, so the error comes from the tables."""
     shares = pd.DataFrame(shares, dtype=float)
     assert (shares.mean() >= 0.95 - 3.5 * shares.sem()).all(), shares.mean()
@@ -172,7 +175,9 @@ def lognormal_shares(people, between, unevenness, heaped, seed):
     ids=["few people", "alike people", "unlike people", "heaped at 28"],
 )
 def test_skiptracks_intervals_cover(people, between, unevenness, heaped):
-    assert_covers(lognormal_shares(people, between, unevenness, heaped, seed) for seed in range(12))
+    assert_mostly_covered(
+        lognormal_shares(people, between, unevenness, heaped, seed) for seed in range(12)
+    )
 
 
 def poisson_shares(people, between, most_skipping, seed):
@@ -200,7 +205,9 @@ def poisson_shares(people, between, most_skipping, seed):
     ids=["few people", "alike people", "unlike people"],
 )
 def test_the_poisson_models_intervals_cover(people, between, most_skipping):
-    assert_covers(poisson_shares(people, between, most_skipping, seed) for seed in range(16))
+    assert_mostly_covered(
+        poisson_shares(people, between, most_skipping, seed) for seed in range(16)
+    )
 
 
 def test_the_studys_unpenalised_estimate_can_be_had():

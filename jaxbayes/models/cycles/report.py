@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 PERCENT = {"percent": "mean", "percent_low": "hdi_low", "percent_high": "hdi_high"}
 MEANINGS = {"mean": ("longer", "shorter"), "regularity": ("more regular", "less regular")}
+# From this `penalty_sd` up, the penalty does nothing.
+UNPENALISED = 1000
 SKIPS = (
     "A recorded length was taken to span from 1 to {} true cycles, since periods may go unlogged."
 )
@@ -135,7 +137,7 @@ def poisson_methods(fit: "PoissonFit") -> str:
     """Describe the Poisson model and its priors."""
     kappa, g, a, b = fit.hyperparameters.values()
     source = "given" if fit.model.hyperparameters else "estimated by maximum marginal likelihood"
-    if not (fit.model.hyperparameters or fit.facts.get("former_priors")):
+    if not fit.model.hyperparameters and fit.model.penalty_sd < UNPENALISED:
         source += (
             f", with a normal penalty of sd {fit.model.penalty_sd:g} on the logs of the first, "
             f"third and fourth"

@@ -88,10 +88,12 @@ def init(key: PRNGKeyArray, data: VarData, lags: int, means: bool) -> VarState:
         identity / total_sd**2,
         identity if means else identity / total_sd**2,
     )
-    filled = (None, None) if data.diary is None else (data.diary.values, data.moments)
+    values, moments = (None, None) if data.diary is None else (data.diary.values, data.moments)
     everyone = jnp.broadcast_to(coef, (people, series, width))
     shrinkage = Shrinkage(ones, ones, ones)
-    return VarState(shared, shrinkage, everyone, jnp.zeros_like(data.offset), *filled, total_sd)
+    return VarState(
+        shared, shrinkage, everyone, jnp.zeros_like(data.offset), values, moments, total_sd
+    )
 
 
 def people_given(
