@@ -162,8 +162,8 @@ def test_body_weight_is_backtested_and_given_its_order(weighed):
 def test_forecasts_for_new_people_are_those_of_a_long_run(monkeypatch):
     """The series are persistent and alike, and the people are far out, or come back from a gap."""
     model = jb.HierarchicalVAR()
-    table = model.simulate(40, 40, coef=0.85 * np.eye(3), coef_sd=0.02, seed=1).table
-    table[SERIES] = table[SERIES].to_numpy() @ (0.5 + np.eye(3))
+    table = model.simulate(40, 40, coef=0.9 * np.eye(3), coef_sd=0.01, seed=1).table
+    table[SERIES] = table[SERIES].to_numpy() @ (1.5 + np.eye(3))
     fit = model.fit(table, seed=1, draws=1000)
     history = strangers(table.query("subject <= 16 and time <= 30"))
     kind = history.subject % 4

@@ -118,9 +118,10 @@ def people_given(
         if own is not None:
             state = state._replace(subject_coef=own[0], subject_mean=own[1])
             return state._replace(values=gaps.impute(key, state, data.diary))  # type: ignore[arg-type]
-        state = _fill(keys[0], state, data, means)
+        # The means go first. Under a new draw the old ones may be absurd, and would carry the gaps.
         if means:
             state = draw_locations(keys[1], state, data, True, learn=False)
+        state = _fill(keys[0], state, data, means)
         return coefficients.scan_entries(keys[2], state, _centred(state, data), None)
 
     def keep(state: VarState) -> Any:
