@@ -165,15 +165,17 @@ def test_forecasts_for_new_people_are_those_of_a_long_run(monkeypatch):
     table = model.simulate(40, 40, coef=0.9 * np.eye(3), coef_sd=0.01, seed=1).table
     table[SERIES] = table[SERIES].to_numpy() @ (1.5 + np.eye(3))
     fit = model.fit(table, seed=1, draws=1000)
-    history = strangers(table.query("subject <= 16 and time <= 30"))
-    kind = history.subject % 4
-    history.loc[kind == 1, SERIES] += 3 * table[SERIES].std()
-    history.loc[(kind == 2) & (history.time > 3), ["y1", "y2"]] = np.nan
-    history.loc[(kind == 2) & history.time.between(4, 29), "y3"] = np.nan
-    history = history[(kind != 3) | (history.time == 1)]
+    history = strangers(table.query("subject <= 14 or (subject <= 16 and time == 1)"))
+    history.loc[history.subject.between(113, 114), SERIES] += 3 * table[SERIES].std()
+    away = history.subject <= 112
+    history.loc[away & (history.time > 3), ["y1", "y2"]] = np.nan
+    history.loc[away & history.time.between(4, 39), "y3"] = np.nan
     found = fit.predict(history)
     monkeypatch.setattr(following, "sweeps_a_draw", lambda *needs: 600)
-    assert_same_forecasts(found, fit.predict(history))
+    expected = fit.predict(history)
+    assert_same_forecasts(found, expected)
+    scores = ((found["mean"] - expected["mean"]) / expected.sd).loc[:112, 1, "y1"] / ERRORS[0]
+    assert (scores**2).sum() / 2 < stats.chi2.isf(1e-3, 12)
 
 
 @pytest.mark.shared
