@@ -142,7 +142,7 @@ class SkipTrack(CycleModel[SkipTrackFit]):
         mean: A formula such as "~ age + stress". Its covariates may vary by cycle.
         regularity: The same for log precision. Its covariates are constant within a person.
         mean_prior, regularity_prior: The mean and sd of each predictor at the covariates' means.
-        slope_sd: The prior sd of each slope, per sd of its term.
+        slope_sd: The scale of the slopes' prior, which is a regression's.
         subject_sd_scale: The scale of the half-normal prior on `subject_sd`.
         log_phi_prior: The mean and sd of log φ.
         skip_prior: Dirichlet weights for 0 to `max_skips` skips. By default 5, 1, 1, ...
@@ -204,15 +204,19 @@ class PoissonSkipTrack(CycleModel[PoissonFit]):
     Attributes:
         hyperparameters: (κ, g, a, b): rates are Gamma(κ, g) and propensities Beta(a, b). By
             default they are estimated by maximum marginal likelihood.
+        penalty_sd: The sd of a normal penalty on the logs of κ, a and b in that estimate, which
+            keeps a few people from seeming all alike. 1000 gives the study's plain estimate.
     """
 
     fit_type: ClassVar = PoissonFit
     process: ClassVar = "poisson"
 
     hyperparameters: Sequence[float] | None = None
+    penalty_sd: float = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_between("penalty_sd", self.penalty_sd, 1e-3, 1e12)
         if self.hyperparameters is not None:
             if np.shape(self.hyperparameters) != (4,):
                 raise InputError("hyperparameters must be four numbers: κ, g, a and b.")

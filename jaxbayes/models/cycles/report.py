@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from jaxbayes.formulas.priors import slopes_in_words
 from jaxbayes.intervals import ESTIMATE, describe
 from jaxbayes.report.exhibits import Plot, Table
 from jaxbayes.report.numbers import chances, worded
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 PERCENT = {"percent": "mean", "percent_low": "hdi_low", "percent_high": "hdi_high"}
 MEANINGS = {"mean": ("longer", "shorter"), "regularity": ("more regular", "less regular")}
+# From this `penalty_sd` up, the penalty does nothing.
+UNPENALISED = 1000
 SKIPS = (
     "A recorded length was taken to span from 1 to {} true cycles, since periods may go unlogged."
 )
@@ -122,9 +125,9 @@ def skiptrack_methods(fit: "SkipTrackFit") -> str:
         f"plus a normal effect for each person, and a gamma precision for each person whose log "
         f"mean was linear ({model.regularity}). At the covariates' means, the prior was "
         f"{normal(*model.mean_prior)} for the first predictor and "
-        f"{normal(*model.regularity_prior)} for the second. Slopes had prior sd {model.slope_sd:g} "
-        "per sd of their terms. The sd between people was half-normal with scale "
-        f"{model.subject_sd_scale:g}, and the log of the gamma's rate "
+        f"{normal(*model.regularity_prior)} for the second. Slopes had "
+        f"{slopes_in_words(model.slope_sd, fit.facts)}. The sd between people was half-normal "
+        f"with scale {model.subject_sd_scale:g}, and the log of the gamma's rate "
         f"{normal(*model.log_phi_prior)}. The probabilities of the numbers of cycles were "
         f"Dirichlet({weights}), with the first above {model.least_unskipped:g}."
     )
@@ -134,6 +137,11 @@ def poisson_methods(fit: "PoissonFit") -> str:
     """Describe the Poisson model and its priors."""
     kappa, g, a, b = fit.hyperparameters.values()
     source = "given" if fit.model.hyperparameters else "estimated by maximum marginal likelihood"
+    if not fit.model.hyperparameters and fit.model.penalty_sd < UNPENALISED:
+        source += (
+            f", with a normal penalty of sd {fit.model.penalty_sd:g} on the logs of the first, "
+            f"third and fourth"
+        )
     return (
         f"Cycle lengths were modelled after Li et al. (2022). {SKIPS.format(fit.model.counts)} "
         f"True lengths were Poisson with a Gamma({kappa:.4g}, {g:.4g}) rate for each person, and "

@@ -1,6 +1,7 @@
 """From a table to the job of sampling it."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,11 +16,11 @@ from jaxbayes.formulas import columns_of
 from jaxbayes.formulas.priors import LinearPredictor, Prior, linear_predictor
 from jaxbayes.model import Problem
 from jaxbayes.models.var import data, packing
-from jaxbayes.models.var.scaling import Scaling, check_series, find_scaling
+from jaxbayes.models.var.scaling import Scaling, check_series, find_scaling, prior_units
 from jaxbayes.run.job import Job
 from jaxbayes.run.settings import Settings
 from jaxbayes.variables import Variable
-from jaxbayes_kernels.var import var_kernel
+from jaxbayes_kernels.var import Units, var_kernel
 
 if TYPE_CHECKING:
     from jaxbayes.models.var.model import HierarchicalVAR
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 MOST_PERSON_VALUES = 10**8
 # The people's draws are kept to this many values, within a range of draws.
 KEPT_VALUES, KEPT_DRAWS = 2**26, (400, 2000)
+# With more rows than this for each value of someone's series, its mean needs a move of its own.
+SPARSE = 10
 EFFECT = "lag", "to", "from"
 PAIR = "series", "other_series"
 KEPT_DIMS = {
@@ -46,11 +49,12 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
     if people * effects * model.lags > MOST_PERSON_VALUES:
         raise InputError(f"People × series² × lags² is over the limit of {MOST_PERSON_VALUES:,}.")
     cautions = reading.cautions + check_series(model, whole)
-    design, matrix, _, left_out, aliased = _design(model, table, whole)
-    matrix = matrix[:, 1:]
-    centre, scale = matrix.mean(0), matrix.std(0)
+    design, matrix, coordinates, left_out, aliased = _design(model, table, whole)
+    centre = matrix[:, 1:].mean(0)
+    # Along these axes, each covariate has the kernel's prior.
+    to_coef = coordinates.to_coef * coordinates.prior_sd / model.location_sd
     entries, covariates = packing.split_runs(
-        whole, (packing.covariate_rows(design, table, whole) - centre) / scale
+        whole, (packing.covariate_rows(design, table, whole) - centre) @ to_coef
     )
     if not (entries.observed & (entries.place >= model.lags)).any():
         raise InputError(
@@ -58,14 +62,16 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
             "effects from. Check `time` and `within`."
         )
     scaling = find_scaling(model, entries)
+    origin, within, total = prior_units(scaling, entries)
+    units: Any = origin, within, to_coef
     arrays = packing.pack(
         entries,
-        scaling.forward(entries),
+        (scaling.forward(entries) - origin) / within,
         covariates,
         model.lags,
         model.subject_means,
-        model.kernel_priors,
-    ).data
+        model.kernel_priors._replace(total_sd=total / within),
+    ).data._replace(units=Units(*units))
     missing = np.isnan(entries.values)
     if not missing.any():
         arrays = arrays._replace(diary=None)
@@ -90,14 +96,8 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
     variables = _variables(
         model, bool(len(centre)), int(np.clip(KEPT_VALUES // (people * effects), *KEPT_DRAWS))
     )
-
-    def per_unit(draws: dict[str, Any]) -> dict[str, Any]:
-        return {
-            name: each / scale if name.endswith("covariate_coef") else each
-            for name, each in draws.items()
-        }
-
-    tuned = var_kernel(model.lags, model.subject_means, bool(missing.any()))
+    sparse = model.subject_means and packing.rows_per_value(entries) > SPARSE
+    tuned = var_kernel(model.lags, model.subject_means, bool(missing.any()), sparse)
     return Problem(
         model=model,
         job=Job(model.sampler(tuned, variables, settings), arrays, variables, coords),
@@ -110,8 +110,7 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
             "step": reading.step,
             "scaling": {"pooled": scaling.pooled.tolist(), "axis": scaling.axis},
         },
-        to_user_units=per_unit,
-        to_groups=lambda thinned: _groups(entries, scaling, coords, per_unit(thinned)),
+        to_groups=partial(_groups, entries, scaling, coords),
     )
 
 

@@ -1,12 +1,12 @@
 """The tuned Gibbs kernel, and the same moves for people outside a fit."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxbayes_kernels.contract import Block, Info, Kernel, Record
 from jaxbayes_kernels.draws import inverse, open_uniform
@@ -28,8 +28,11 @@ from jaxbayes_kernels.var.model import (
 
 
 @cache
-def var_kernel(lags: int, means: bool, has_gaps: bool) -> Kernel:
-    """Build the kernel, with or without person means and missing values."""
+def var_kernel(lags: int, means: bool, has_gaps: bool, sparse: bool = False) -> Kernel:
+    """Build the kernel, with or without person means and missing values.
+
+    `sparse` adds a move for the means of series that are mostly missing.
+    """
 
     def effects(key: PRNGKeyArray, state: VarState, data: VarData) -> VarState:
         scan_key, shift_key = jax.random.split(key)
@@ -42,7 +45,7 @@ def var_kernel(lags: int, means: bool, has_gaps: bool) -> Kernel:
         return draw_locations(key, state, data, means) if needed else state
 
     moves: dict[str, Callable[[PRNGKeyArray, VarState, VarData], VarState]] = {
-        **({"gaps": _fill} if has_gaps else {}),
+        **({"gaps": partial(_fill, carry=sparse)} if has_gaps else {}),
         "means": locations,
         "effects": effects,
         "shrinkage": lambda key, state, data: coefficients.draw_shrinkage(key, state, data.priors),
@@ -61,30 +64,35 @@ def var_kernel(lags: int, means: bool, has_gaps: bool) -> Kernel:
         return Record(named(state.population, *state[2:4], data, means), {})
 
     return Kernel(
-        lambda key, data: init(key, data, lags), tuple(map(block, moves)), record, name="tuned"
+        lambda key, data: init(key, data, lags, means),
+        tuple(map(block, moves)),
+        record,
+        name="tuned",
     )
 
 
-def init(key: PRNGKeyArray, data: VarData, lags: int) -> VarState:
+def init(key: PRNGKeyArray, data: VarData, lags: int, means: bool) -> VarState:
     """Start with small random effects, and with noise as large as all variation within people."""
     (people, series), products = data.offset.shape, data.moments.modelled.sum(0)
     width, dtype = series * lags, products.dtype
     first, second = open_uniform(key, (2, series, width), dtype)
     coef, coef_sd = 0.6 * (first - 0.5) / width, 0.02 * 5**second / width**0.5
     identity, ones = jnp.eye(series, dtype=dtype), jnp.ones_like(coef)
+    total_sd = data.priors.total_sd * jnp.ones(series, dtype)
     shared = Population(
         coef,
         coef_sd,
         jnp.zeros((series, len(products) - series - width - 1), dtype),
         data.offset.mean(0),
         inverse((products[:series, :series] + identity) / (products[-1, -1] + 1)),
-        identity,
-        identity,
+        identity / total_sd**2,
+        identity if means else identity / total_sd**2,
     )
-    filled = (None, None) if data.diary is None else (data.diary.values, data.moments)
+    values, moments = (None, None) if data.diary is None else (data.diary.values, data.moments)
     everyone = jnp.broadcast_to(coef, (people, series, width))
+    shrinkage = Shrinkage(ones, ones, ones)
     return VarState(
-        shared, Shrinkage(ones, ones, ones), everyone, jnp.zeros_like(data.offset), *filled
+        shared, shrinkage, everyone, jnp.zeros_like(data.offset), values, moments, total_sd
     )
 
 
@@ -96,6 +104,7 @@ def people_given(
     known: Any,
     data: VarData,
     ends: Array,
+    sweeps: ArrayLike,
 ) -> tuple[Array, Array, Array]:
     """Draw people's effects, means and latest sources, once for each draw of the population.
 
@@ -109,9 +118,10 @@ def people_given(
         if own is not None:
             state = state._replace(subject_coef=own[0], subject_mean=own[1])
             return state._replace(values=gaps.impute(key, state, data.diary))  # type: ignore[arg-type]
-        state = _fill(keys[0], state, data)
+        # The means go first. Under a new draw the old ones may be absurd, and would carry the gaps.
         if means:
             state = draw_locations(keys[1], state, data, True, learn=False)
+        state = _fill(keys[0], state, data, means)
         return coefficients.scan_entries(keys[2], state, _centred(state, data), None)
 
     def keep(state: VarState) -> Any:
@@ -120,13 +130,15 @@ def people_given(
         latest = jnp.concatenate([each[ends[0], :, ends[1]] for each in rows], 1)
         return (*state[2:4], latest) if known is None else latest
 
-    drawn = follow(key, sweep, init(key, data, lags), (populations, known), keep)
+    drawn = follow(key, sweep, init(key, data, lags, means), (populations, known), sweeps, keep)
     return drawn if known is None else (*known, drawn)
 
 
-def _fill(key: PRNGKeyArray, state: VarState, data: VarData) -> VarState:
+def _fill(key: PRNGKeyArray, state: VarState, data: VarData, carry: bool) -> VarState:
     assert data.diary is not None
     people, series, width = state.subject_coef.shape
+    if carry:
+        state = gaps.carry_means(jax.random.fold_in(key, 1), state, data)
     values = gaps.impute(key, state, data.diary)
     return state._replace(
         values=values, moments=moments_of(values, data.diary, width // series, people)
