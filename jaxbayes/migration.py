@@ -18,5 +18,7 @@ def _spell_out_priors(model: dict[str, Any], facts: dict[str, Any], posterior: A
     """Format 1 left some priors to defaults that have changed, so say what they were."""
     if model["name"] == "DiscreteSurvival" and model["inclusion"] is None:
         model["inclusion"] = [1, max(1, posterior.sizes.get("feature", 0) / 10)]
+    if model["name"] == "PoissonSkipTrack":
+        model["penalty_sd"] = 1000
     if "design" in facts or "designs" in facts:
         facts["former_priors"] = True

@@ -73,7 +73,7 @@ def lognormal(model: "SkipTrack", table: pd.DataFrame, settings: Settings) -> Pr
     )
     return Problem(
         model=model,
-        job=Job(kernel, data, variables, coords),
+        job=Job(kernel, data, variables, coords, sweep_seconds=_cost(layout, model.counts)),
         fingerprint=model.fingerprint(table),
         notes=records.notes + notes + [note for each in predictors for note in each.notes],
         cautions=cautions + [caution for each in predictors for caution in each.cautions],
@@ -115,7 +115,7 @@ def counted(model: "PoissonSkipTrack", table: pd.DataFrame, settings: Settings) 
     )
     return Problem(
         model=model,
-        job=Job(kernel, data, variables, coords),
+        job=Job(kernel, data, variables, coords, sweep_seconds=_cost(layout, model.counts)),
         fingerprint=model.fingerprint(table),
         notes=[*records.notes, note, *sampled],
         cautions=cautions,
@@ -133,3 +133,7 @@ def counted(model: "PoissonSkipTrack", table: pd.DataFrame, settings: Settings) 
 def _layout(records: Records, counts: int, settings: Settings) -> packing.Layout:
     padded = None if settings.sampler == DISCRETE else partial(bucket, steps=SIZE_STEPS)
     return packing.Layout(records, counts, padded)
+
+
+def _cost(layout: packing.Layout, counts: int) -> float:
+    return 3e-5 + 8e-9 * len(layout.length) * (counts + 2)

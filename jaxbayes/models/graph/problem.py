@@ -102,7 +102,11 @@ def copula(model: "CopulaGraph", survey: Survey) -> Problem:
 def _problem(model: Any, survey: Survey, job: Job, facts: dict[str, Any], **extras: Any) -> Problem:
     return Problem(
         model=replace(model, columns=survey.items),
-        job=replace(job, coords={**dict.fromkeys(PAIR, survey.items), **job.coords}),
+        job=replace(
+            job,
+            coords={**dict.fromkeys(PAIR, survey.items), **job.coords},
+            sweep_seconds=2e-4 + 5e-5 * len(survey.items) + 3e-8 * survey.values.size,
+        ),
         fingerprint=survey.fingerprint(),
         notes=describe_survey(survey, model.cluster_column),
         facts={"categories": survey.categories, "items": describe_items(survey), **facts},

@@ -98,9 +98,11 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
     )
     sparse = model.subject_means and packing.rows_per_value(entries) > SPARSE
     tuned = var_kernel(model.lags, model.subject_means, bool(missing.any()), sparse)
+    kernel = model.sampler(tuned, variables, settings)
+    cost = 1e-4 + effects * (3e-6 + 3e-8 * people) + (1e-7 * missing.size if missing.any() else 0)
     return Problem(
         model=model,
-        job=Job(model.sampler(tuned, variables, settings), arrays, variables, coords),
+        job=Job(kernel, arrays, variables, coords, sweep_seconds=cost),
         fingerprint=model.fingerprint(table),
         notes=notes + reading.notes + left_out,
         cautions=cautions + aliased,
