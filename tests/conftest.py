@@ -90,6 +90,10 @@ def shares_below(values, cuts):
     return below.mean((-2, -1)), np.minimum(np.nan_to_num(ess, nan=np.inf), below[0, 0].size)
 
 
+def _z(first, second, error):
+    return abs(first - second) / np.maximum(error, 1e-300)
+
+
 def chains_of(fit, variable):
     """Give a variable's draws as chain × draw × entry."""
     draws = variable(fit) if callable(variable) else fit.draws(variable)
@@ -100,21 +104,28 @@ def chains_of(fit, variable):
 def assert_same_posterior():
     """Compare two fits' means, sds and quantiles within 4.5 Monte Carlo standard errors.
 
-    A variable is a name, or a function from a fit to draws. For the second fit it is `twin`.
+    A variable is a name, or a function from a fit to draws. For the second fit it is `twin`, or else
+    the entries with the same labels.
     """
 
     def check(one, other, variable="partial_corr", twin=None):
-        both = chains_of(one, variable), chains_of(other, twin or variable)
+        def relabelled(fit):
+            labels = one.idata["posterior"][variable].isel(chain=0, draw=0, drop=True).coords
+            return fit.idata["posterior"][variable].sel(labels).to_numpy()
+
+        both = chains_of(one, variable), chains_of(other, twin or relabelled)
         assert both[0].shape[-1] == both[1].shape[-1]
         (first, first_error), (second, second_error) = map(figures_with_errors, both)
         error = np.hypot(first_error, second_error)
-        assert (abs(first - second) <= 4.5 * error + 1e-12).all(), (first - second) / error
+        assert (abs(first - second) <= 4.5 * error + 1e-12).all(), np.nanmax(
+            _z(first, second, error)
+        )
         # A quantile is compared by the share of draws below it, which ties cannot upset.
         cuts = np.mean([np.quantile(each, [0.05, 0.5, 0.95], (0, 1)) for each in both], 0)
         (first, first_ess), (second, second_ess) = (shares_below(each, cuts) for each in both)
         share = (first + second) / 2
         error = np.sqrt(share * (1 - share) * (1 / first_ess + 1 / second_ess))
-        assert (abs(first - second) <= 4.5 * error).all(), (first - second) / error
+        assert (abs(first - second) <= 4.5 * error).all(), np.nanmax(_z(first, second, error))
 
     return check
 

@@ -111,7 +111,8 @@ def test_one_section_is_measured_again_and_the_others_are_kept(record, tmp_path,
     )
     (tmp_path / "results.json").write_text(json.dumps(record))
     assert bench("scoreboard", "steps", "--out", tmp_path).exit_code == 0
-    kept = [each for each in record["results"] if each["section"] != "steps"]
+    release = {"release": record["versions"]["jaxbayes"]}
+    kept = [release | each for each in record["results"] if each["section"] != "steps"]
     assert json.loads((tmp_path / "results.json").read_text())["results"] == [*kept, new]
     assert "| 987 |" in (tmp_path / "README.md").read_text(encoding="utf-8")
 

@@ -44,7 +44,7 @@ def survival_z(inclusion, ordered, dtype="float32"):
 
     data = repeated(SurvivalData(features, adjustment, 0, 0, priors))
     data = data._replace(survived=survived * 1.0, struck=struck * 1.0)
-    state = SurvivalState(free, adjust, coef.T, score, penalty, rate)
+    state = SurvivalState(free, adjust, coef.T, score, penalty, rate, np.zeros(len(rate), bool))
     cells = np.full((INTERVALS, PATIENTS), 0.3)
     partners = np.array([1, 0, 2, 0]), np.array([0.6, -0.5, 0, 0.9])
     tuning = Tuning(np.array([0, 0.02, 0.1, 1]), cells, np.zeros(INTERVALS), -0.5, 0.0, *partners)

@@ -14,7 +14,7 @@ import jaxbayes as jb
 from jaxbayes.batch import run_job
 from jaxbayes.config import Config, read_config
 from jaxbayes.fitting import folder_name
-from jaxbayes.run import arrays, checkpoint, runner, schedule, store
+from jaxbayes.run import arrays, checkpoint, runner, schedule, steadying, store
 from jaxbayes.run.schedule import Schedule
 
 CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.toml"))
@@ -103,6 +103,7 @@ def test_a_run_to_convergence_resumes_through_thinning_with_its_own_seed(
 ):
     monkeypatch.setattr(store, "MOST_CHAIN_DRAWS", 120)
     monkeypatch.setattr(store, "FEWEST_DRAWS", 480)
+    monkeypatch.setattr(steadying, "STEADY_DRAWS", 480)
     with warnings.catch_warnings(action="ignore", category=jb.FitWarning):
         resumed = fit_through_kills(
             monkeypatch, GRAPH, table, [12, 9], checkpoint=tmp_path, max_draws=900
@@ -243,7 +244,7 @@ def test_replicates_of_one_shape_share_a_vmapped_call_and_follow_their_own_data(
     fits = jb.fit_many(GRAPH, tables, seed=1)
     assert together[0] == 3 and all(fit.converged for fit in fits)
     for fit, table in zip(fits, tables, strict=True):
-        assert_same_posterior(fit, GRAPH.fit(table, seed=2))
+        assert_same_posterior(fit, GRAPH.fit(table, draws=10_000, seed=2))
 
 
 def test_named_models_are_all_checked_first_and_then_compared(table, tmp_path, compiles):

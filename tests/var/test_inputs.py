@@ -137,4 +137,4 @@ def test_shuffled_rows_and_columns_give_the_same_results(
 ):
     fit = var.fit(diaries.table.sample(frac=1, random_state=0).iloc[:, ::-1], seed=2)
     assert fit.series == diary_fit.series[::-1]
-    assert_same_posterior(fit, diary_fit, lambda fit: fit.draws("coef")[..., ::-1, ::-1], "coef")
+    assert_same_posterior(fit, diary_fit, "coef")

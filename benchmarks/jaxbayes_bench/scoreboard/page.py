@@ -41,6 +41,15 @@ def write_page(record: dict[str, Any], folder: Path) -> Path:
         for name, draw in PLOTS.items()
         if results[name] and (svg := draw(results[name]))
     }
+    present = record["versions"]["jaxbayes"]
+    stale = {
+        heading: sorted(releases)
+        for heading, (names, _) in TABLES.items()
+        if (
+            releases := {each.get("release", present) for name in names for each in results[name]}
+            - {present}
+        )
+    }
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__ or "", ""),
         undefined=jinja2.StrictUndefined,
@@ -52,6 +61,7 @@ def write_page(record: dict[str, Any], folder: Path) -> Path:
         tables={heading: _markdown(table) for heading, table in shown.items()},
         plots=drawn,
         misses={heading: found for heading, table in shown.items() if (found := _misses(table))},
+        stale=stale,
         absent=[heading for heading in TABLES if heading not in shown],
     )
     for name, text in (drawn | {PAGE: page}).items():

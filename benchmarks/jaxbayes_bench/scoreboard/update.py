@@ -21,7 +21,8 @@ def update(folder: Path, sections: Sequence[str], workloads: Sequence[str]) -> d
         earlier = records.read(path)
         if earlier["hardware"] != record["hardware"]:
             raise InputError(f"{path} is from other hardware. Choose another --out, or delete it.")
-        record["results"] = earlier["results"]
+        release = {"release": earlier["versions"]["jaxbayes"]}
+        record["results"] = [release | each for each in earlier["results"]]
     for name in names:
         labelled = (
             {key: each[key] for key in each if key != "moments"} | {"section": name}
