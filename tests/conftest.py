@@ -104,8 +104,8 @@ def chains_of(fit, variable):
 def assert_same_posterior():
     """Compare two fits' means, sds and quantiles within 4.5 Monte Carlo standard errors.
 
-    A variable is a name, or a function from a fit to draws. For the second fit it is `twin`, or else
-    the entries with the same labels.
+    A variable is a name, or a function from a fit to draws. For the second fit it is `twin`, or
+    else the entries with the same labels.
     """
 
     def check(one, other, variable="partial_corr", twin=None):

@@ -132,6 +132,7 @@ def test_a_plain_natural_spline_fits_without_alarm(patients):
     fit = jb.BinaryRegression("died ~ cr(age, df=4)").fit(patients, draws=1000, seed=1)
     assert fit.converged and len(fit.coords["term"]) == 4
     assert "'cr(age, df=4)[4]'" in " ".join(fit.notes)
+    assert not any("cr(age, df=4)[" in sentence for sentence in fit.findings())
     assert fit.predict(patients).notna().all(axis=None)
     assert fit.marginal_effects()["mean"].iloc[0] > 0
 

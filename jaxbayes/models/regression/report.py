@@ -1,7 +1,9 @@
 """The words, tables and plots of a regression's report."""
 
+import re
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from jaxbayes.formulas.priors import Prior, slopes_in_words
@@ -11,6 +13,7 @@ from jaxbayes.report.numbers import chances, estimate, worded
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
 
+BASIS = re.compile(r"\b(poly|bs|cr)\(")
 MEASURES = {"logit": "odds_ratio", "bivariate": "odds_ratio", "cloglog": "hazard_ratio"}
 STATISTICS = {
     "n": ("Observations", ",.0f"),
@@ -125,6 +128,17 @@ def findings(fit: "RegressionFit") -> list[str]:
     sentences = [
         f"The model is {fit.model.formula}. Its effects are associations, and need not be causes."
     ]
+    if (basis := np.array([bool(BASIS.search(name)) for name in table.index], bool)).any():
+        sentences.append(
+            "A single coefficient of a spline or polynomial has no meaning by itself. The changes "
+            "in risk give each covariate's average effect."
+        )
+        table = table[~basis]
+    if max(fit.designs[0].factor_counts.values()) > 1:
+        sentences.append(
+            "A term that also enters an interaction has its stated effect only where the other "
+            "part is zero, or at its reference level."
+        )
     for word, clear in (("higher", table.hdi_low > neutral), ("lower", table.hdi_high < neutral)):
         terms = [name for name in table.index[clear] if not name.startswith("association")]
         if terms:
