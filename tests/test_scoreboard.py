@@ -118,7 +118,9 @@ def test_one_section_is_measured_again_and_the_others_are_kept(record, tmp_path,
 
     (tmp_path / "results.json").write_text(json.dumps(record))
     assert bench("scoreboard", "steps", "--workload", "logit", "--out", tmp_path).exit_code == 0
-    kept = [each for each in record["results"] if each is not first(record, "steps", "logit")]
+    kept = [
+        release | each for each in record["results"] if each is not first(record, "steps", "logit")
+    ]
     assert json.loads((tmp_path / "results.json").read_text())["results"] == [*kept, new]
 
     record["hardware"] = record["hardware"] | {"cores": 999}
