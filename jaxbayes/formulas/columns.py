@@ -5,7 +5,7 @@ from itertools import batched
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import qr, qr_delete, solve_triangular
+from scipy.linalg import qr_delete, solve_triangular
 
 from jaxbayes.slabs import in_parallel
 from jaxbayes.tables import Flags, Values
@@ -65,13 +65,15 @@ class Standardised:
         """Give level × column: the mean in each level of each grouping, less the overall mean."""
         means = [np.zeros((0, len(self.scales)))]
         for some in batched(groupings, GROUPINGS_A_PASS):
-            sizes = np.concatenate([np.bincount(codes, self.shares) for codes in some])
+            levels = [np.arange(codes.max() + 1)[:, None] for codes in some]
+            sizes = np.zeros(sum(map(len, levels)))
             sums = np.zeros((len(sizes), len(self.scales)))
             for rows in self._slabs:
-                members = np.vstack(
-                    [codes[rows] == np.arange(codes.max() + 1)[:, None] for codes in some]
+                members = self.shares[rows] * np.vstack(
+                    [codes[rows] == own for codes, own in zip(some, levels, strict=True)]
                 )
-                sums += (members * self.shares[rows]) @ (self.matrix[rows] - self.centres)
+                sums += members @ (self.matrix[rows] - self.centres)
+                sizes += members.sum(1)
             apart = sums[sizes > 0] / sizes[sizes > 0, None] - sums.sum(0) / len(some)
             means.append(apart / self.scales)
         return np.vstack(means)
@@ -80,5 +82,5 @@ class Standardised:
 def triangular_root(matrix: Values) -> Values:
     """Give the square R of a QR decomposition."""
     size = matrix.shape[1]
-    root = qr(matrix, mode="raw", check_finite=False)[1]
+    root = np.linalg.qr(matrix, mode="r")
     return np.pad(root, [(0, size - len(root)), (0, 0)])

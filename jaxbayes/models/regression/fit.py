@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # The most put the ends of an interval within about 0.02 sd.
-OUTPUT_DRAWS = 1000, 16_000
+OUTPUT_DRAWS = 1000, 32_000
 
 
 class RegressionFit(Fit):
