@@ -19,6 +19,9 @@ from jaxbayes_kernels import survival as kernels
 if TYPE_CHECKING:
     from jaxbayes.models.survival.model import DiscreteSurvival
 
+# A learned model often grows this large, and making more room for it means compiling again.
+LEARNED_SIZE = 20
+
 
 def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) -> Problem:
     """Check the follow-up, and screen and standardise the features."""
@@ -74,8 +77,9 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
         *[f"{late:,} more events came after the last cut, and count as survival to it."]
         * bool(late),
     ]
-    # A learned rate may well settle at twice its prior mean.
-    expected = size * inclusion[0] * (1 if len(inclusion) == 1 else 2 / sum(inclusion))
+    expected = size * inclusion[0]
+    if len(inclusion) == 2:
+        expected = max(expected / sum(inclusion), LEARNED_SIZE)
     tuned = kernels.survival_kernel(kernels.room_for(expected, size), model.ordered_baseline)
     kernel = model.sampler(tuned, variables, settings, discrete=size > 0)
     cost = 2e-4 + 2e-6 * len(matrix) + 5e-9 * chosen.standard.size + 2e-5 * expected
