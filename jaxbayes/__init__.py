@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from jaxbayes.errors import FitWarning, InputError, SamplingError
 from jaxbayes.models import MODELS
+from jaxbayes.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from jaxbayes.comparison import compare as compare
     from jaxbayes.data.reading import read_table as read_table
-    from jaxbayes.fit import Fit as Fit
-    from jaxbayes.fitting import fit_many as fit_many
+    from jaxbayes.models.base.comparison import compare as compare
+    from jaxbayes.models.base.fit import Fit as Fit
+    from jaxbayes.models.base.loading import load as load
+    from jaxbayes.models.base.model import fit_many as fit_many
     from jaxbayes.models.custom import NumPyroModel as NumPyroModel
     from jaxbayes.models.cycles import PoissonSkipTrack as PoissonSkipTrack
     from jaxbayes.models.cycles import SkipTrack as SkipTrack
@@ -21,17 +23,14 @@ if TYPE_CHECKING:
     from jaxbayes.models.survival import DiscreteSurvival as DiscreteSurvival
     from jaxbayes.models.var import HierarchicalVAR as HierarchicalVAR
     from jaxbayes.run.hosts import join_cluster as join_cluster
-    from jaxbayes.saving import load as load
-
-__version__ = "0.4.0"
 
 # Imported on first use, so that the command line can answer --help without JAX.
 _HOMES = {
-    "Fit": "jaxbayes.fit",
-    "compare": "jaxbayes.comparison",
-    "fit_many": "jaxbayes.fitting",
+    "Fit": "jaxbayes.models.base.fit",
+    "compare": "jaxbayes.models.base.comparison",
+    "fit_many": "jaxbayes.models.base.model",
     "join_cluster": "jaxbayes.run.hosts",
-    "load": "jaxbayes.saving",
+    "load": "jaxbayes.models.base.loading",
     "read_table": "jaxbayes.data.reading",
     **MODELS,
 }

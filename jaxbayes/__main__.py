@@ -1,3 +1,3 @@
-from jaxbayes.cli import app
+from jaxbayes.cli.main import app
 
 app(prog_name="jaxbayes")

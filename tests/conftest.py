@@ -14,7 +14,7 @@ from scipy import stats
 from typer.testing import CliRunner
 
 import jaxbayes as jb
-from jaxbayes import cli
+from jaxbayes.cli import main as cli
 from jaxbayes.run import compiled
 
 SHARED = Path(__file__).parents[2] / "shared"

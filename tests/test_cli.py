@@ -3,7 +3,7 @@ import pytest
 from typer.testing import CliRunner
 
 import jaxbayes as jb
-from jaxbayes import cli
+from jaxbayes.cli import main as cli
 
 SURVEY = '[data]\npath = "survey.csv"\n[model]\nname = "CopulaGraph"\ncluster = "school"\n'
 BFI_ITEMS = [f"{trait}{number}" for trait in "ACENO" for number in range(1, 6)]
@@ -123,7 +123,7 @@ def test_results_can_go_to_an_object_store(run, tmp_path, fit):
 def test_devices_names_an_idle_card_and_the_extra_for_it(tmp_path, monkeypatch):
     (card := tmp_path / "0000:00:04.0").mkdir()
     (card / "vendor").write_text("0x1ae0\n")
-    monkeypatch.setattr("jaxbayes.devices.PCI_DEVICES", tmp_path)
+    monkeypatch.setattr("jaxbayes.cli.devices.PCI_DEVICES", tmp_path)
     for kind, advised in (("0x020000", False), ("0xff0000", True)):
         (card / "class").write_text(kind)
         answer = CliRunner().invoke(cli.app, ["devices"]).stdout

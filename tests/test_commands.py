@@ -14,8 +14,8 @@ from playwright.sync_api import sync_playwright
 from typer.testing import CliRunner
 
 import jaxbayes as jb
-from jaxbayes import cli
-from jaxbayes.config import read_config
+from jaxbayes.cli import main as cli
+from jaxbayes.cli.config import read_config
 
 CONFIGS = sorted((Path(__file__).parents[1] / "configs").glob("*.toml"))
 LAYOUT = """() => ({
@@ -173,7 +173,7 @@ def test_help_needs_no_heavy_import():
     script = """
 import sys
 from typer.testing import CliRunner
-from jaxbayes.cli import app
+from jaxbayes.cli.main import app
 for name in ("fit", "init", "simulate", "predict", "report", "devices"):
     assert CliRunner().invoke(app, [name, "--help"]).exit_code == 0
 assert not {"jax", "pandas", "numpy"} & set(sys.modules)

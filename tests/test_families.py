@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxbayes as jb
-from jaxbayes.config import read_config
+from jaxbayes.cli.config import read_config
 
 ROOT = Path(__file__).parents[1]
 COMMON_FILES = {

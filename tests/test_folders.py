@@ -11,8 +11,10 @@ from fsspec.implementations.memory import MemoryFileSystem
 from typer.testing import CliRunner
 
 import jaxbayes as jb
-from jaxbayes import cli, files, results
-from jaxbayes.ownership import own_files
+from jaxbayes.cli import main as cli
+from jaxbayes.cli import output as results
+from jaxbayes.cli.ownership import own_files
+from jaxbayes.data import storage
 from jaxbayes.run.holding import LOCK
 from jaxbayes.run.schedule import Schedule
 
@@ -69,7 +71,7 @@ def job(command):
 
 @pytest.fixture
 def bucket():
-    return files.located(f"memory://{uuid.uuid4().hex}/out")
+    return storage.located(f"memory://{uuid.uuid4().hex}/out")
 
 
 def contents(folder=OUT):
@@ -79,7 +81,7 @@ def contents(folder=OUT):
 
 def plant(planted):
     for name, content in planted.items():
-        files.write_bytes(OUT / name, content)
+        storage.write_bytes(OUT / name, content)
     return planted
 
 
@@ -275,7 +277,7 @@ def test_in_an_object_store_a_job_elsewhere_takes_over(job, bucket, options, mon
     marks = [bucket / LOCK, bucket / "checkpoint" / LOCK]
     meanwhile(monkeypatch, lambda: [mark.write_bytes(b"another's") for mark in marks])
     assert "has taken over" in job(*options, out=bucket, code=2)
-    assert not files.exists(bucket / "fit.nc") and marks[0].read_bytes() == b"another's"
+    assert not storage.exists(bucket / "fit.nc") and marks[0].read_bytes() == b"another's"
     # That job was killed in its turn.
     job(out=bucket)
     assert contents(bucket).keys() == RESULTS

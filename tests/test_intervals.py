@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 from scipy.special import logsumexp
 
-from jaxbayes import slabs
-from jaxbayes.intervals import describe
-from jaxbayes.loo import loo_terms
+from jaxbayes.results import parallel
+from jaxbayes.results.intervals import describe
+from jaxbayes.results.loo import loo_terms
 
 
 @given(
@@ -51,8 +51,8 @@ def test_a_spike_that_holds_the_probability_is_the_whole_interval():
     assert (describe(draws, 0.95)[["hdi_low", "hdi_high"]] == 0).all(axis=None)
 
 
-def test_slabs_keep_their_order_and_a_gap_spoils_only_its_own_entry(monkeypatch):
-    monkeypatch.setattr(slabs, "SLAB_VALUES", 30)
+def test_blocks_keep_their_order_and_a_gap_spoils_only_its_own_entry(monkeypatch):
+    monkeypatch.setattr(parallel, "BLOCK_VALUES", 30)
     draws = np.arange(100.0) + np.zeros((10, 1))
     draws[3, 40] = np.nan
     table = describe(draws, 0.9, np.arange(100)[::-1])

@@ -14,8 +14,9 @@ import pytest
 import xarray as xr
 
 import jaxbayes as jb
-from jaxbayes import netcdf, privacy
-from jaxbayes.results import OutputFolder
+from jaxbayes.cli.output import OutputFolder
+from jaxbayes.data import privacy
+from jaxbayes.results import netcdf
 from jaxbayes.run import arrays
 from jaxbayes.run.holding import Hold
 

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import jaxbayes as jb
-from jaxbayes.checking import conclude, observed_first, tabulate
-from jaxbayes.intervals import ESTIMATE
-from jaxbayes.report.numbers import chances, estimate
+from jaxbayes.cli.output import OutputFolder
 from jaxbayes.report.plotting import to_svg
-from jaxbayes.results import OutputFolder
+from jaxbayes.results.checking import conclude, observed_first, tabulate
+from jaxbayes.results.intervals import ESTIMATE
+from jaxbayes.results.numbers import chances, estimate
 from jaxbayes.run.holding import Hold
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "âge du patient", r"$\frac$ cost", "睡眠", "a\x07\nb"]

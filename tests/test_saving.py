@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 import jaxbayes as jb
-from jaxbayes import netcdf
+from jaxbayes.results import netcdf
 
 SAVED = sorted(Path(__file__).with_name("saved").glob("*.nc"))
 

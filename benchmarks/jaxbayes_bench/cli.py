@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from jaxbayes.cli import plain_messages
+from jaxbayes.cli.main import plain_messages
 from jaxbayes.errors import require_between, require_known
 from jaxbayes_bench import records
 

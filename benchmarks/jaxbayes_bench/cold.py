@@ -15,7 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from jaxbayes.config import Config, read_config
+from jaxbayes.cli.config import Config, read_config
 
 
 def ours(name: str, config: Config, folder: Path) -> dict[str, Any]:

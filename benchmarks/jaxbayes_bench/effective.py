@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from jaxbayes.fit import Fit
+from jaxbayes.models.base.fit import Fit
 from jaxbayes.run.diagnostics import diagnose
 from jaxbayes_bench.workload import Result
 

@@ -14,8 +14,8 @@ from typing import Any
 import jax
 import psutil
 
+from jaxbayes.cli.output import versions
 from jaxbayes.errors import InputError, require_count
-from jaxbayes.results import versions
 from jaxbayes.run.layout import usable_cores
 
 

@@ -70,7 +70,7 @@ def measure(
     if outputs:
         result["outputs"] = time_outputs(fit, table, case.workload.outputs)
     if blocks:
-        result["block_ms"] = _time_blocks(model.prepare(table, Settings(**settings)).job, fit.run)
+        result["block_ms"] = _time_blocks(model.prepare(table, Settings(**settings)), fit.run)
     return result
 
 

@@ -13,9 +13,9 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxbayes.results.parallel import in_parallel
 from jaxbayes.run import verdict
 from jaxbayes.run.diagnostics import diagnose
-from jaxbayes.slabs import in_parallel
 from jaxbayes_bench.effective import judged
 from jaxbayes_bench.jax_peer import time_chains
 from jaxbayes_bench.workload import PeerRun, Result

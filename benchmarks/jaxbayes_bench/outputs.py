@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaxbayes.fit import Fit
-from jaxbayes.saving import load
+from jaxbayes.models.base.fit import Fit
+from jaxbayes.models.base.loading import load
 from jaxbayes_bench.workload import Output
 
 # No output should take longer than the sampling that it describes, or than this.

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from jaxbayes.data.storage import replacing
 from jaxbayes.errors import InputError
-from jaxbayes.files import replacing
 
 
 def collect(results: Iterable[dict[str, Any]], path: Path | None) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def count_steps(case: Case) -> Result:
     """
     (model, table), rounds = case.build(), {}
     with program.numerics("float32", jax.devices("cpu")[0]):
-        job = model.prepare(table, Settings(devices="cpu")).job
+        job = model.prepare(table, Settings(devices="cpu"))
         chains = Chains(job.kernel, job.data, 1, case.seed, "float32", jax.devices("cpu"))
         with chains.pool:
             chains.start()

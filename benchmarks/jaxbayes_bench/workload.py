@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from jaxbayes.data.reading import as_frame
-from jaxbayes.fit import Fit
-from jaxbayes.model import Model
+from jaxbayes.models.base.fit import Fit
+from jaxbayes.models.base.model import Model
 
 if TYPE_CHECKING:
     from jaxbayes_bench.numpyro_peer import NumPyroPeer

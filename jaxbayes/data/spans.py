@@ -8,8 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from jaxbayes import privacy
-from jaxbayes.data import tables
+from jaxbayes.data import privacy, tables
 from jaxbayes.data.tables import Values
 
 BLOCKS = 32

@@ -1,35 +1,41 @@
 """The HTML report."""
 
 import base64
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import jinja2
 import pandas as pd
 
-from jaxbayes import __version__
-from jaxbayes.files import Location, require_kind, write_bytes
-from jaxbayes.report.exhibits import Plot, Table
-from jaxbayes.report.numbers import rounded
+from jaxbayes.report.exhibits import Exhibit, Plot, Table
+from jaxbayes.results.checking import ModelCheck
+from jaxbayes.results.numbers import rounded
+from jaxbayes.results.posterior import Posterior
 from jaxbayes.run.verdict import LEAST_ESS, R_HAT_LIMIT
-
-if TYPE_CHECKING:
-    from jaxbayes.fit import Fit
+from jaxbayes.version import __version__
 
 MOST_ROWS, NOTEBOOK_ROWS = 500, 12
 
 
-def write_report(fit: "Fit", path: Location) -> None:
-    """Write the report; see `Fit.report`."""
-    require_kind(path, "a web page", (".html", ".htm"), b"<!doctype html>")
-    write_bytes(path, render(fit))
+class Words(NamedTuple):
+    """What a report says of its model."""
+
+    title: str
+    model_check: ModelCheck
+    findings: Sequence[str]
+    methods: str
 
 
-def render(fit: "Fit") -> bytes:
-    """Give the content of the report's file."""
-    checks: list[Table | Plot] = [
+def render(
+    posterior: Posterior, words: Words, exhibits: list[Exhibit], made: Mapping[str, pd.DataFrame]
+) -> str:
+    """Write the page. `made` holds those of the exhibits' tables that are at hand."""
+    from jaxbayes.report.plotting import traces
+
+    checks: list[Exhibit] = [
         Table(
             "diagnostics",
-            lambda: _diagnostics(fit),
+            lambda: _diagnostics(posterior.diagnostics),
             "Sampling checks",
             "Effective draws count how many independent draws the chains are worth; 400 are "
             "needed. R-hat is near 1 when the chains agree. Its limit of 1.01 is widened to allow "
@@ -38,31 +44,28 @@ def render(fit: "Fit") -> bytes:
         ),
         Plot(
             "traces",
-            fit.plot_traces,
+            lambda: traces(posterior),
             "The slowest quantities",
             "Each colour is a chain. Chains that have converged overlap and show no trend.",
         ),
     ]
-    page = _template("page.html").render(
-        fit=fit,
-        results=_sections(fit.all_exhibits(), fit.tables()),
+    return _template("page.html").render(
+        words._asdict(),
+        posterior=posterior,
+        results=_sections(exhibits, made),
         checks=_sections(checks, {}),
         version=__version__,
     )
-    return page.encode()
 
 
-def notebook_html(fit: "Fit") -> str:
+def notebook_html(posterior: Posterior, heading: str) -> str:
     """Give the verdict, the notes and the start of the summary, for a notebook to display."""
-    summary = fit.summary()
+    summary = posterior.summary()
     table = summary.head(NOTEBOOK_ROWS).to_html(
         float_format="{:.4g}".format, index_names=False, border=0
     )
     return _template("notebook.html").render(
-        fit=fit,
-        heading=repr(fit).partition("\n")[0],
-        table=table,
-        more=len(summary) - NOTEBOOK_ROWS,
+        posterior=posterior, heading=heading, table=table, more=len(summary) - NOTEBOOK_ROWS
     )
 
 
@@ -73,10 +76,10 @@ def _template(name: str) -> jinja2.Template:
     ).get_template(name)
 
 
-def _sections(exhibits: list[Table | Plot], made: dict[str, pd.DataFrame]) -> list[dict[str, Any]]:
+def _sections(exhibits: list[Exhibit], made: Mapping[str, pd.DataFrame]) -> list[dict[str, object]]:
     from jaxbayes.report.plotting import to_svg
 
-    sections: list[dict[str, Any]] = []
+    sections: list[dict[str, object]] = []
     for each in exhibits:
         if isinstance(each, Plot) and not each.personal:
             image = base64.b64encode(to_svg(each.make()).encode()).decode()
@@ -90,7 +93,7 @@ def _sections(exhibits: list[Table | Plot], made: dict[str, pd.DataFrame]) -> li
     return sections
 
 
-def _diagnostics(fit: "Fit") -> pd.DataFrame:
+def _diagnostics(diagnostics: pd.DataFrame) -> pd.DataFrame:
     def figure(value: float, places: int, limit: float) -> str:
         return "too few draws" if pd.isna(value) else rounded(value, places, [limit])
 
@@ -103,5 +106,5 @@ def _diagnostics(fit: "Fit") -> pd.DataFrame:
             "Fewest in the tails": figure(rows.ess_tail.min(), 0, LEAST_ESS),
             "Largest R-hat": figure(rows.r_hat.max(), 3, R_HAT_LIMIT),
         }
-        for name, rows in fit.diagnostics.groupby("variable")
+        for name, rows in diagnostics.groupby("variable")
     )

@@ -2,23 +2,21 @@
 
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import NDArray
 
-from jaxbayes.checking import Replicated, least_usual_first, tabulate
-from jaxbayes.privacy import entry_name
-
-if TYPE_CHECKING:
-    from jaxbayes.fit import Fit
+from jaxbayes.results.checking import Replicated, least_usual_first, tabulate
+from jaxbayes.results.posterior import Posterior
 
 POSITIVE, NEGATIVE, MUTED, ALARM = "#2166ac", "#c8481c", "#8a8f98", "#b3261e"
 SIGNED = LinearSegmentedColormap.from_list("signed", [NEGATIVE, "white", POSITIVE])
@@ -46,11 +44,11 @@ class NotebookFigure(Figure):
 
 
 @contextmanager
-def canvas(fit: "Fit", width: float, height: float) -> Iterator[Figure]:
+def canvas(converged: bool, width: float, height: float) -> Iterator[Figure]:
     """Yield a figure in the house style. That of an unconverged fit says so."""
     with mpl.rc_context(STYLE):
         figure = NotebookFigure(figsize=(width, height), layout="constrained")
-        if not fit.converged:
+        if not converged:
             figure.suptitle("Not converged: do not rely on this plot", color=ALARM, weight="bold")
         yield figure
 
@@ -64,7 +62,7 @@ def to_svg(figure: Figure) -> str:
     return buffer.getvalue()
 
 
-def shorten(labels: Any, longest: int = LONGEST_LABEL) -> list[str]:
+def shorten(labels: Iterable[object], longest: int = LONGEST_LABEL) -> list[str]:
     """Fit labels on one short line, keeping both ends, which is where they tend to differ."""
     lines = [
         " ".join("".join(c if c.isprintable() else " " for c in str(label)).split())
@@ -76,11 +74,13 @@ def shorten(labels: Any, longest: int = LONGEST_LABEL) -> list[str]:
     ]
 
 
-def forest(fit: "Fit", table: pd.DataFrame, axis_label: str, ratios: bool = False) -> Figure:
+def forest(converged: bool, table: pd.DataFrame, axis_label: str, ratios: bool = False) -> Figure:
     """Draw each row's mean, with its interval if it has one. Long tables wrap into panels."""
     panels = min(3, -(-len(table) // 40))
     length = -(-len(table) // panels)
-    with canvas(fit, 6 + 1.5 * panels, 1 + np.clip(4 / length, 0.19, 0.32) * length) as figure:
+    with canvas(
+        converged, 6 + 1.5 * panels, 1 + np.clip(4 / length, 0.19, 0.32) * length
+    ) as figure:
         for panel, axes in enumerate(figure.subplots(1, panels, sharex=True, squeeze=False)[0]):
             rows = table.iloc[panel * length : (panel + 1) * length]
             positions = np.arange(len(rows))
@@ -97,7 +97,7 @@ def forest(fit: "Fit", table: pd.DataFrame, axis_label: str, ratios: bool = Fals
     return figure
 
 
-def _plain_log_axis(axes: Any, span: float) -> None:
+def _plain_log_axis(axes: Axes, span: float) -> None:
     axes.set_xscale("log")
     steps = (1,) if span > 300 else (1, 2, 5) if span > 8 else (1, 1.5, 2, 3, 4, 5, 7)
     axes.xaxis.set_major_locator(LogLocator(subs=steps) if span > 2 else MaxNLocator(6))
@@ -106,8 +106,8 @@ def _plain_log_axis(axes: Any, span: float) -> None:
 
 
 def heat_map(
-    fit: "Fit",
-    values: NDArray[Any],
+    converged: bool,
+    values: NDArray[np.floating],
     rows: Sequence[str],
     columns: Sequence[str],
     scale_label: str,
@@ -117,7 +117,7 @@ def heat_map(
     cell = float(np.clip(8.5 / max(values.shape), 0.02, 0.6))
     size = min(9, 72 * cell * 0.9)
     width, height = (max(cell * count, 0.9) for count in values.shape[::-1])
-    with canvas(fit, width + 2.6, max(height + 1.4, 2.8)) as figure:
+    with canvas(converged, width + 2.6, max(height + 1.4, 2.8)) as figure:
         axes = figure.subplots()
         limit = np.nanmax(np.abs(values))
         colours = (SIGNED if signed else UNSIGNED).with_extremes(bad="#d9dbe0")
@@ -133,11 +133,11 @@ def heat_map(
     return figure
 
 
-def checks(fit: "Fit", found: Replicated, kind: str) -> Figure:
+def checks(converged: bool, found: Replicated, kind: str) -> Figure:
     """Draw a histogram of each statistic's replicates, with its observed value."""
     table = least_usual_first(tabulate(found)).head(MOST_CHECKS)
     rows = max(1, -(-len(table) // 3))
-    with canvas(fit, 9, 0.5 + 1.5 * rows) as figure:
+    with canvas(converged, 9, 0.5 + 1.5 * rows) as figure:
         for at, (name, row) in enumerate(table.iterrows(), 1):
             axes, values = figure.add_subplot(rows, 3, at), found.simulated[name].dropna()
             low, high = values.quantile([0.005, 0.995])
@@ -152,18 +152,20 @@ def checks(fit: "Fit", found: Replicated, kind: str) -> Figure:
     return figure
 
 
-def traces(fit: "Fit", count: int) -> Figure:
+def traces(posterior: Posterior, count: int = 4) -> Figure:
     """Draw the chains of the quantities with the largest shortfall."""
-    worst = fit.diagnostics.shortfall.nlargest(count).index
-    stride = -(-fit.run.draws // MOST_TRACE_POINTS)
-    with canvas(fit, 9, 0.6 + 1.25 * len(worst)) as figure:
+    worst = posterior.diagnostics.shortfall.nlargest(count).index
+    stride = -(-posterior.run.draws // MOST_TRACE_POINTS)
+    with canvas(posterior.converged, 9, 0.6 + 1.25 * len(worst)) as figure:
         panels = figure.subplots(len(worst), 1, sharex=True, squeeze=False)[:, 0]
         for axes, (name, entry) in zip(panels, worst, strict=True):
-            variable = fit.variables[name]
-            chains = fit.draws(name).reshape(fit.run.chains, fit.run.draws, -1)
-            shown = chains[:MOST_TRACE_CHAINS, ::stride, variable.positions(fit.coords)[entry]]
-            axes.plot(np.arange(fit.run.draws)[::stride], shown.T, lw=0.5, alpha=0.8)
-            title = shorten([entry_name(name, variable, fit.coords, entry)], 90)[0]
+            variable = posterior.variables[name]
+            chains = posterior.draws(name).reshape(posterior.run.chains, posterior.run.draws, -1)
+            shown = chains[
+                :MOST_TRACE_CHAINS, ::stride, variable.positions(posterior.coords)[entry]
+            ]
+            axes.plot(np.arange(posterior.run.draws)[::stride], shown.T, lw=0.5, alpha=0.8)
+            title = shorten([posterior.entry_name(name, entry)], 90)[0]
             axes.set_title(title, loc="left", size=9)
         panels[-1].set_xlabel("Draw")
     return figure

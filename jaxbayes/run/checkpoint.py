@@ -10,9 +10,9 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from jaxbayes import files
+from jaxbayes.data import storage
+from jaxbayes.data.storage import Location, located
 from jaxbayes.errors import InputError, UnusableCheckpoint, listing
-from jaxbayes.files import Location, located
 from jaxbayes.run import arrays
 from jaxbayes.run.arrays import Bundle
 from jaxbayes.run.holding import Hold, holding
@@ -74,13 +74,13 @@ class Checkpoint:
                 self.hold.confirm()
                 for kind, bundle in (("draws", draws), ("state", state)):
                     with (
-                        files.replacing(self._file(kind, self.number)) as partial,
+                        storage.replacing(self._file(kind, self.number)) as partial,
                         partial.open("wb") as file,
                     ):
                         arrays.write(bundle, file)
                 # The one before stays, in case the latest is damaged.
                 if self.number > 2:
-                    files.remove(self._file("state", self.number - 2))
+                    storage.remove(self._file("state", self.number - 2))
             except OSError as error:
                 raise OSError(
                     f"{error} The checkpoint so far is intact: mend that, and run again to resume."
@@ -101,7 +101,7 @@ class Checkpoint:
                 f"not write and a checkpoint would replace. Move them, or use another folder."
             )
         if self.hold:
-            files.remove_partials(located(self.location), FILE_NAME.fullmatch)
+            storage.remove_partials(located(self.location), FILE_NAME.fullmatch)
         numbers = sorted(int(name[2]) for name in found.values() if name[1] == "state")
         if not numbers:
             return None
@@ -121,7 +121,7 @@ class Checkpoint:
 
     def _read(self, path: Any, mend: str) -> Bundle:
         try:
-            return arrays.read(files.read_bytes(path))
+            return arrays.read(storage.read_bytes(path))
         except DAMAGE as error:
             raise UnusableCheckpoint(
                 f"The checkpoint file {path} is damaged or missing ({error}). "
@@ -140,18 +140,18 @@ def discard(folder: Location) -> None:
     if not is_checkpoint(folder):
         return
     with holding(folder):
-        files.remove_partials(located(folder), FILE_NAME.fullmatch)
+        storage.remove_partials(located(folder), FILE_NAME.fullmatch)
         # States first: what an interruption leaves is then no checkpoint, and not a damaged one.
         for path in sorted(_named_like_ours(folder), key=lambda path: "state" not in path.name):
-            files.remove(path)
-    files.remove_if_empty(located(folder))
+            storage.remove(path)
+    storage.remove_if_empty(located(folder))
 
 
 def _named_like_ours(folder: Location) -> dict[Any, re.Match[str]]:
-    paths = files.entries(located(folder))
+    paths = storage.entries(located(folder))
     return {path: name for path in paths if (name := FILE_NAME.fullmatch(path.name))}
 
 
 def _are_ours(paths: Iterable[Any]) -> bool:
     """One vouches for the rest, since a checkpoint never begins among other files of such names."""
-    return any(OWN_MEMBER in files.read_bytes(path) for path in paths)
+    return any(OWN_MEMBER in storage.read_bytes(path) for path in paths)

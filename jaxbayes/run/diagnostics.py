@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy import fft
 from scipy.special import ndtri
 
+from jaxbayes.results.parallel import by_blocks
 from jaxbayes.run.layout import MANY_CHAINS, start_numbers
-from jaxbayes.slabs import by_slabs
 
 type Draws = NDArray[Any]
 
@@ -29,7 +29,7 @@ def diagnose(draws: Draws, entries: NDArray[np.intp]) -> pd.DataFrame:
     """Diagnose some entries of chain × draw × entry. With too few draws the figures are NaN."""
     if draws.shape[1] < FEWEST_DRAWS or not len(entries):
         return pd.DataFrame(np.nan, entries, COLUMNS).assign(constant=False)
-    figures = by_slabs(
+    figures = by_blocks(
         lambda some: _diagnose_slab(draws[..., entries[some]]), len(entries), draws[..., 0].size
     )
     return pd.DataFrame(figures, entries, COLUMNS).astype({"constant": bool})

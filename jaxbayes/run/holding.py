@@ -14,9 +14,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from jaxbayes import files
+from jaxbayes.data import storage
+from jaxbayes.data.storage import Location
 from jaxbayes.errors import InputError
-from jaxbayes.files import Location
 from jaxbayes.run.hosts import ALONE, Hosts
 
 LOCK = ".jaxbayes.lock"
@@ -32,7 +32,7 @@ class Hold:
     def confirm(self) -> None:
         """Before writing, make sure that no later job has taken the folder."""
         if self.mark is not None and not (
-            files.exists(self.mark) and files.read_bytes(self.mark) == self.token
+            storage.exists(self.mark) and storage.read_bytes(self.mark) == self.token
         ):
             raise InputError(
                 f"A job on another machine has taken over {self.mark.parent}, so this one stops. "
@@ -46,7 +46,7 @@ def holding(folder: Location | None, hosts: Hosts = ALONE) -> Iterator[Hold]:
     hold = Hold()
 
     def take() -> None:
-        path = files.located(folder)
+        path = storage.located(folder)
         try:
             if isinstance(path, Path):
                 stack.enter_context(_made(path))
@@ -55,7 +55,7 @@ def holding(folder: Location | None, hosts: Hosts = ALONE) -> Iterator[Hold]:
                 name = sha256(str(path).rstrip("/").encode()).hexdigest()[:32]
                 stack.enter_context(_locked(Path(tempfile.gettempdir(), name + LOCK), folder))
                 hold.mark, hold.token = path / LOCK, uuid.uuid4().bytes
-                files.write_bytes(hold.mark, hold.token)
+                storage.write_bytes(hold.mark, hold.token)
                 stack.callback(_unmark, hold)
         except OSError as error:
             raise InputError(f"Cannot use the folder {folder}. {error}") from error
@@ -75,7 +75,7 @@ def _made(folder: Path) -> Iterator[None]:
         yield
     finally:
         if is_new:
-            files.remove_if_empty(folder)
+            storage.remove_if_empty(folder)
 
 
 @contextmanager
@@ -101,4 +101,4 @@ def _locked(path: Path, folder: Location) -> Iterator[None]:
 def _unmark(hold: Hold) -> None:
     with suppress(InputError, OSError):
         hold.confirm()
-        files.remove(hold.mark)
+        storage.remove(hold.mark)

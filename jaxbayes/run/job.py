@@ -3,16 +3,18 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from jaxtyping import PyTree
 
 from jaxbayes.run.checkpoint import Checkpoint, Saved
 from jaxbayes.run.settings import Settings
-from jaxbayes.variables import Coords, Variable
+from jaxbayes.run.variables import Coords, Variable
 from jaxbayes_kernels import Kernel, Pilot
 
+type Draws = dict[str, np.ndarray]
 type Stop = Literal["converged", "draws", "max_draws", "divergences", "interrupted"]
 
 
@@ -27,7 +29,7 @@ class Job:
     """
 
     kernel: Kernel | Pilot
-    data: Any
+    data: PyTree
     variables: Mapping[str, Variable]
     coords: Coords = field(default_factory=dict)
     dtype: str = "float32"
@@ -44,7 +46,7 @@ class Extension(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Task:
+class Task[JobType: Job]:
     """A job with its settings.
 
     Attributes:
@@ -52,9 +54,9 @@ class Task:
         saved: The point to resume from.
     """
 
-    job: Job
+    job: JobType
     settings: Settings
-    identity: Any = None
+    identity: Mapping[str, object] = field(default_factory=dict)
     checkpoint: Checkpoint | None = None
     saved: Saved | None = None
     extension: Extension | None = None
@@ -95,7 +97,7 @@ class RunInfo:
     dtype: str
     devices: list[str]
     stop: Stop
-    requested: dict[str, Any] = field(default_factory=dict)
+    requested: dict[str, str | int | None] = field(default_factory=dict)
     drifted: int = 0
     halvings: int = 0
 
@@ -109,9 +111,9 @@ class Outcome:
         saved: The point from which the run could go on, unless that is too large to hold.
     """
 
-    draws: dict[str, NDArray[Any]]
-    thinned: dict[str, NDArray[Any]]
-    averages: dict[str, NDArray[Any]]
+    draws: Draws
+    thinned: Draws
+    averages: Draws
     diagnostics: pd.DataFrame
     timing: Timing
     info: RunInfo

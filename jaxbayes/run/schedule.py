@@ -21,8 +21,8 @@ from jaxbayes.run.checkpoint import Saved
 from jaxbayes.run.job import Extension, Outcome, RunInfo, Stop, Task, Timing
 from jaxbayes.run.steadying import Steadying
 from jaxbayes.run.store import Store, ThinnedStore, affordable_draws, affordable_thinned_draws
+from jaxbayes.run.variables import Variable
 from jaxbayes.run.verdict import Judge, passes
-from jaxbayes.variables import Variable
 from jaxbayes_kernels import Record
 from jaxbayes_kernels.contract import DIVERGING
 

@@ -1,14 +1,15 @@
 """The arguments of `fit`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Self
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self, TypedDict
 
 import jax
 import numpy as np
 
+from jaxbayes.data.storage import Location
 from jaxbayes.errors import InputError, require_between, require_count, require_known
-from jaxbayes.files import Location
 from jaxbayes.run.hosts import ALONE, Hosts, joined_hosts
 from jaxbayes_kernels import Platform
 
@@ -40,7 +41,7 @@ class Settings:
     seed: int | None = None
     sampler: str = "auto"
     dtype: str | None = None
-    devices: str | Sequence[Any] | None = None
+    devices: str | Sequence[jax.Device] | None = None
     distributed: bool = False
     checkpoint: Location | None = None
     memory_gb: float | None = None
@@ -71,7 +72,7 @@ class Settings:
             raise InputError(f'dtype must be "float32" or "float64", not {self.dtype!r}.')
 
     @classmethod
-    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """Build settings, suggesting the right name for a mistyped one."""
         for name in keywords:
             require_known(name, (field.name for field in fields(cls)), "run setting")
@@ -95,7 +96,13 @@ class Settings:
             raise InputError(f'TPUs have no float64{cause}. Use devices="cpu".')
         return dtype
 
-    def find_devices(self) -> list[Any]:
+    def able_to(self, needed: str) -> Self:
+        """Move to the CPU if the default device lacks the precision."""
+        if self.devices is None and self.precision(needed) == "float64":
+            return self if self.platform.has_float64 else replace(self, devices="cpu")
+        return self
+
+    def find_devices(self) -> list[jax.Device]:
         """Return the devices asked for. One that is absent is an error."""
         if self.devices is None or isinstance(self.devices, str):
             try:
@@ -112,3 +119,34 @@ class Settings:
 
 
 DEFAULTS = Settings()
+
+
+class ExtendKeywords(TypedDict, total=False):
+    """The fields of `Settings` that may change when a run goes on."""
+
+    devices: str | Sequence[jax.Device] | None
+    distributed: bool
+    checkpoint: Location | None
+    memory_gb: float | None
+    progress: bool | None
+
+
+class SettingKeywords(ExtendKeywords, total=False):
+    """The fields of `Settings` as keywords, for editors and type checkers."""
+
+    chains: int | None
+    warmup: int | None
+    draws: int | None
+    max_draws: int
+    seed: int | None
+    sampler: str
+    dtype: str | None
+
+
+def shows_settings[Function: Callable[..., object]](function: Function) -> Function:
+    """Spell out a function's `**settings` in its signature, which `help` and notebooks read."""
+    signature = inspect.signature(function)
+    own = list(signature.parameters.values())[:-1]
+    spelled = signature.replace(parameters=[*own, *inspect.signature(Settings).parameters.values()])
+    vars(function)["__signature__"] = spelled
+    return function

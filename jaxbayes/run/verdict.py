@@ -10,7 +10,7 @@ from scipy.special import chdtri, stdtrit
 
 from jaxbayes.run.diagnostics import KINDS, Draws, compared_groups, diagnose
 from jaxbayes.run.transients import only_approaching
-from jaxbayes.variables import Variable
+from jaxbayes.run.variables import Variable
 
 LEAST_ESS = 400
 R_HAT_LIMIT = 1.01

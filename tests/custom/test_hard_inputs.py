@@ -145,7 +145,7 @@ def test_a_deterministic_site_never_reports_the_filling():
         line(x, y)
 
     problem = prepare(with_residuals, x=X, y=MASKED)
-    assert list(problem.job.variables) == ["slope"] and "'residual'" in problem.notes[1]
+    assert list(problem.variables) == ["slope"] and "'residual'" in problem.notes[1]
 
 
 def joint(x, y):

@@ -148,5 +148,5 @@ def test_histories_of_other_sizes_share_the_compiled_code(tracked, tracked_fit, 
 
 
 def test_tables_of_nearly_one_size_have_one_shape(skiptrack, tracked):
-    jobs = [skiptrack.prepare(tracked.table[:rows]).job for rows in (730, 735, 740)]
+    jobs = [skiptrack.prepare(tracked.table[:rows]) for rows in (730, 735, 740)]
     assert len({layout.shapes(job.data) for job in jobs}) == 1

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import jaxbayes as jb
-from jaxbayes.intervals import describe
+from jaxbayes.results.intervals import describe
 
 AMBIGUOUS = [[42, 44], [30, 45, 28], [61], [29, 31, 58, 30]]
 SKIP_PROB, SUBJECT_SD = np.array([0.7, 0.22, 0.08]), 0.3

@@ -53,10 +53,10 @@ def saved(tmp_path):
 @pytest.fixture(scope="session")
 def assert_same_problem():
     def check(one, other):
-        arrays = (jax.tree.leaves(each.job.data) for each in (one, other))
+        arrays = (jax.tree.leaves(each.data) for each in (one, other))
         for first, second in zip(*arrays, strict=True):
             np.testing.assert_array_equal(first, second)
-        assert one.job.coords == other.job.coords
+        assert one.coords == other.coords
 
     return check
 

@@ -9,7 +9,7 @@ import pyreadstat
 import pytest
 
 import jaxbayes as jb
-from jaxbayes.config import read_config
+from jaxbayes.cli.config import read_config
 
 RISK = jb.BinaryRegression("died ~ age + who")
 CYCLES = jb.SkipTrack(subject="who", start="age")

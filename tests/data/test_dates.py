@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import jaxbayes as jb
-from jaxbayes.config import read_config
+from jaxbayes.cli.config import read_config
 
 DIARY = jb.HierarchicalVAR(subject="who", time="date", series=["mood"])
 CYCLES = jb.SkipTrack(subject="who", start="date")

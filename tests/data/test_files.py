@@ -220,7 +220,7 @@ def test_empty_rows_and_stray_spaces_change_no_models_data(model, tmp_path):
         ).encode("utf-8-sig"),
     )
     for one, other in zip(
-        *(jax.tree.leaves(model.prepare(table).job.data) for table in (clean, messy)), strict=True
+        *(jax.tree.leaves(model.prepare(table).data) for table in (clean, messy)), strict=True
     ):
         np.testing.assert_array_equal(one, other)
 

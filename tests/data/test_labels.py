@@ -9,7 +9,7 @@ import pyreadstat
 import pytest
 
 import jaxbayes as jb
-from jaxbayes.config import read_config
+from jaxbayes.cli.config import read_config
 from jaxbayes.data import tables
 
 SPELLINGS = {
@@ -145,18 +145,18 @@ def test_labelled_codes_are_levels_and_a_labelled_measure_is_a_number(people, tm
     path = labelled(tmp_path, people, kind, region=regions, age={20: "youngest", 999: "Refused"})
 
     def terms(formula):
-        return jb.BinaryRegression(formula).prepare(path).job.coords["term"][1:]
+        return jb.BinaryRegression(formula).prepare(path).coords["term"][1:]
 
     assert terms("died ~ region + age") == ["region[T.East]", "region[T.West]", "age"]
     assert terms("died ~ I(region)") == ["I(region)"]
     graph = jb.CopulaGraph(columns=["age", "mood"], cluster="region").prepare(path)
-    assert graph.job.coords["cluster"] == list(regions.values())
+    assert graph.coords["cluster"] == list(regions.values())
     items = jb.CopulaGraph(columns=["region", "mood"]).prepare(path)
     assert items.facts["categories"] == {"region": list(regions.values())}
     for table in (path, jb.read_table(path)):
         normal = jb.GaussianGraph(columns=["region", "mood"]).prepare(table)
         assert normal.table.region.tolist() == people.region.tolist()
-    features = jb.DiscreteSurvival(event="died").prepare(path).job.coords["feature"]
+    features = jb.DiscreteSurvival(event="died").prepare(path).coords["feature"]
     assert features == ["age", "mood", "length"]
 
 

@@ -12,8 +12,8 @@ import pytest
 import jaxbayes as jb
 from jaxbayes.data.codes import likely_codes
 from jaxbayes.data.columns import Kind
+from jaxbayes.data.formulas import Design
 from jaxbayes.data.spans import Span
-from jaxbayes.formulas import Design
 
 OFTEN = dict(enumerate(["Never", "Rarely", "Sometimes", "Often", "Always"], 1))
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import jaxbayes as jb
-from jaxbayes.config import read_config
+from jaxbayes.cli.config import read_config
 from jaxbayes.data.codes import likely_codes
 from jaxbayes.data.columns import Kind
 
@@ -65,7 +65,7 @@ def test_what_is_no_plain_number_is_never_a_factor(people, cells, message, saved
 
 def test_many_bands_of_age_are_a_factor(people):
     bands = [f"{age}-{age + 4}" for age in range(0, 100, 5)]
-    assert len(BY_COST.prepare(people.assign(cost=bands * 6)).job.coords["term"]) == 20
+    assert len(BY_COST.prepare(people.assign(cost=bands * 6)).coords["term"]) == 20
 
 
 def test_the_decimal_mark_can_be_declared(people, saved):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jaxbayes as jb
-from jaxbayes.formulas import Design
+from jaxbayes.data.formulas import Design
 
 
 @pytest.fixture

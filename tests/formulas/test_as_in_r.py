@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxbayes as jb
-from jaxbayes.formulas import Design, Predictors, functions, grammar
+from jaxbayes.data.formulas import Design, Predictors, functions, grammar
 
 FROM_R = dict(list(pd.read_csv(Path(__file__).with_name("from_r.csv")).groupby("formula")))
 # Spellings that R lacks, each beside what R calls it.

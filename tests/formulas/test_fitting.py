@@ -7,8 +7,8 @@ from scipy.special import expit
 from typer.testing import CliRunner
 
 import jaxbayes as jb
-from jaxbayes import cli
-from jaxbayes.formulas import Design
+from jaxbayes.cli import main as cli
+from jaxbayes.data.formulas import Design
 
 FAMILIES = {
     "binary": lambda text: jb.BinaryRegression(f"y ~ {text}"),
@@ -65,7 +65,7 @@ def test_every_family_reads_formulas_alike(family, visits):
 )
 def test_a_dot_stands_for_the_other_columns(dotted, plain, patients):
     table = patients[["age", "y", "sex", "z"]]
-    first, second = (FAMILIES["binary"](text).prepare(table).job.coords for text in (dotted, plain))
+    first, second = (FAMILIES["binary"](text).prepare(table).coords for text in (dotted, plain))
     assert first["term"] == second["term"]
 
 

@@ -13,8 +13,8 @@ import pytest
 from scipy.stats import norm
 
 import jaxbayes as jb
-from jaxbayes.formulas import Design
-from jaxbayes.formulas.former import respelled
+from jaxbayes.data.formulas import Design
+from jaxbayes.data.formulas.former import respelled
 
 HERE = Path(__file__).parent
 LINES = (HERE / "former_designs.jsonl").read_text(encoding="utf-8").splitlines()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxbayes as jb
-from jaxbayes.config import read_config
+from jaxbayes.cli.config import read_config
 from jaxbayes.run import layout
 from jaxbayes.run.settings import Settings
 from jaxbayes_kernels import Pilot, Platform, program
@@ -46,7 +46,7 @@ def test_kernel_lowers_for_cuda_and_tpu_in_float32_without_callbacks(config):
     model, table = (job := read_config(config)).model, job.table
     if isinstance(model, jb.SkipTrack):
         table = model.simulate(1300).table  # Two slabs.
-    job = model.prepare(table, Settings()).job
+    job = model.prepare(table, Settings())
     data = jax.tree.map(
         lambda leaf: np.float32(leaf) if np.asarray(leaf).dtype.kind == "f" else leaf, job.data
     )

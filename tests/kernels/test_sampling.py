@@ -11,7 +11,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.special import expit
 
-from jaxbayes.config import read_config
+from jaxbayes.cli.config import read_config
 from jaxbayes.run.runner import run
 from jaxbayes.run.settings import Settings
 from jaxbayes_kernels import Block, Kernel, Record, cycles, sample, survival, var
@@ -74,7 +74,7 @@ def test_bad_counts_and_failed_chains_are_errors():
 )
 def test_it_gives_the_runners_draws(config):
     given, counts = read_config(config), {"chains": 1, "warmup": 12, "draws": 5}
-    job = given.model.prepare(given.table).job
+    job = given.model.prepare(given.table)
     ours = sample(KEY, job.kernel, job.data, **counts).draws
     for name, draws in run(job, Settings(seed=1, **counts)).draws.items():
         np.testing.assert_allclose(ours[name].reshape(draws.shape), draws, rtol=1e-4, atol=1e-5)

@@ -60,7 +60,7 @@ def test_a_fixed_point_ends_even_if_its_decisions_never_settle():
 
 def test_an_accelerators_flips_are_those_of_a_cpu():
     model = jb.DiscreteSurvival(inclusion=0.2)
-    job = model.prepare(model.simulate(60, 150, seed=1).table).job
+    job = model.prepare(model.simulate(60, 150, seed=1).table)
 
     def flipped(key, data):
         state = job.kernel.init(key, data)

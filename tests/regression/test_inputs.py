@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxbayes as jb
-from jaxbayes import netcdf
-from jaxbayes.formulas import Predictors
+from jaxbayes.data.formulas import Predictors
+from jaxbayes.results import netcdf
 
 
 def packed(model, table):
-    data = model.prepare(table).job.data
+    data = model.prepare(table).data
     return np.vstack([*data.rows.designs, *data.rows.signs, data.weights])
 
 
@@ -140,7 +140,7 @@ def test_awkward_column_names_work_in_formulas_and_reports(patients, tmp_path):
     fit.report(tmp_path / "report.html")
     assert "<script>" not in (tmp_path / "report.html").read_text(encoding="utf-8")
     everything = jb.BinaryRegression("`died ~ 5y` ~ .").prepare(patients)
-    assert len(everything.job.coords["term"]) == 5
+    assert len(everything.coords["term"]) == 5
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxbayes as jb
-from jaxbayes.formulas.priors import Prior, linear_predictor
+from jaxbayes.data.formulas.priors import Prior, linear_predictor
 
 
 def bind(text, table, weights=None, **prior):
@@ -161,4 +161,4 @@ def test_more_columns_than_rows_need_a_prior_of_their_own():
     with pytest.raises(jb.InputError, match=r"13 coefficients for 10 rows.*prior_sd"):
         jb.BinaryRegression("y ~ .").prepare(table)
     problem = jb.BinaryRegression("y ~ .", prior_sd=1).prepare(table)
-    assert len(problem.job.coords["term"]) == 13
+    assert len(problem.coords["term"]) == 13

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxbayes as jb
-from jaxbayes.config import read_config
+from jaxbayes.cli.config import read_config
 from jaxbayes.run import memory, program
 from jaxbayes.run.chains import Chains
 from jaxbayes.run.settings import Settings
@@ -20,7 +20,7 @@ CONFIGS = {
     path.stem: path for path in sorted((Path(__file__).parents[2] / "configs").glob("*.toml"))
 }
 ACCELERATED = """
-from jaxbayes.cli import app
+from jaxbayes.cli.main import app
 from jaxbayes_kernels import Platform
 Platform.of = lambda device: Platform(device.platform, accelerated=True)
 app()

@@ -7,8 +7,8 @@ from scipy.signal import lfilter
 
 from jaxbayes.run.diagnostics import diagnose
 from jaxbayes.run.transients import only_approaching
+from jaxbayes.run.variables import Variable
 from jaxbayes.run.verdict import LEAST_ESS, Judge, passes
-from jaxbayes.variables import Variable
 
 
 def autoregression(rng, correlation, chains, draws, quantities):

@@ -17,7 +17,7 @@ import pytest
 import xarray as xr
 
 import jaxbayes as jb
-from jaxbayes.config import read_config
+from jaxbayes.cli.config import read_config
 from jaxbayes.run import hosts
 
 CONFIGS = {
@@ -26,7 +26,7 @@ CONFIGS = {
 # The command, but saving after every call and pausing, so that a small run can be caught midway.
 COMMAND = """
 import time
-from jaxbayes.cli import app
+from jaxbayes.cli.main import app
 from jaxbayes.run import checkpoint, schedule
 schedule.CALL_GROWTH = 1
 checkpoint.Checkpoint.is_due = lambda self: time.sleep(0.01) or True

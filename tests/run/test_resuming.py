@@ -11,9 +11,9 @@ import pytest
 import xarray as xr
 
 import jaxbayes as jb
-from jaxbayes.batch import run_job
-from jaxbayes.config import Config, read_config
-from jaxbayes.fitting import folder_name
+from jaxbayes.cli.batch import run_job
+from jaxbayes.cli.config import Config, read_config
+from jaxbayes.models.base.model import folder_name
 from jaxbayes.run import arrays, checkpoint, runner, schedule, steadying, store
 from jaxbayes.run.schedule import Schedule
 

@@ -16,8 +16,8 @@ from jaxbayes.run.chains import Chains
 from jaxbayes.run.job import Job
 from jaxbayes.run.runner import run
 from jaxbayes.run.settings import Settings
+from jaxbayes.run.variables import Variable
 from jaxbayes.run.verdict import passes
-from jaxbayes.variables import Variable
 from jaxbayes_kernels import Block, Kernel, Record
 from jaxbayes_kernels.contract import DIVERGING
 

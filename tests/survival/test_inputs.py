@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import jaxbayes as jb
-from jaxbayes import cli
+from jaxbayes.cli import main as cli
 
 CLINICAL = ["patient", "time", "event", "age"]
 
@@ -89,14 +89,14 @@ def test_follow_up_is_cut_into_intervals(arguments, times, survived):
 def test_features_with_gaps_or_one_value_are_left_out_and_listed(survival, table):
     table.loc[3, "g5"], table["g9"], table["site"] = np.nan, 1.0, "north"
     problem = survival.prepare(table)
-    assert len(problem.job.coords["feature"]) == 198
+    assert len(problem.coords["feature"]) == 198
     assert problem.cautions == [
         "Features that have missing values were left out: 'g5'.",
         "Features that never vary were left out: 'g9'.",
     ]
     assert "not used: 'site'" in problem.notes[-1]
     np.testing.assert_allclose(
-        problem.job.data.features[0], (table.g1 - table.g1.mean()) / table.g1.std()
+        problem.data.features[0], (table.g1 - table.g1.mean()) / table.g1.std()
     )
 
 
@@ -151,4 +151,4 @@ def test_screening_keeps_the_most_variable_of_unlike_features(survival, cohort, 
     alike = abs(np.corrcoef(genes[order].T)) > limit
     for at in range(len(order)):
         expected += [at] * (not alike[at, expected].any())
-    assert set(model.prepare(table).job.coords["feature"]) == set(order[expected[:top]])
+    assert set(model.prepare(table).coords["feature"]) == set(order[expected[:top]])

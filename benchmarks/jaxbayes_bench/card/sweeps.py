@@ -30,7 +30,7 @@ SECONDS, MOST_SWEEPS, LONGEST_LISTED = 0.3, 100, 40
 def time_sweep(case: Case, count: int, options: str, turn: Turn) -> Result:
     """Time one sweep of so many chains, after a short warm-up."""
     (model, table), devices = case.build(), jax.local_devices()[:1]
-    job = model.prepare(table, Settings(devices=devices)).job
+    job = model.prepare(table, Settings(devices=devices))
     with (
         mock.patch.dict(platforms.COMPILER_OPTIONS, gpu=OPTIONS[options]),
         program.numerics(job.dtype, devices[0]),

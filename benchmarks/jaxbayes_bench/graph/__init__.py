@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from jaxbayes.fit import Fit
+from jaxbayes.models.base.fit import Fit
 from jaxbayes.models.graph import CopulaGraph, GaussianGraph
 from jaxbayes_bench.effective import smaller_ess
 from jaxbayes_bench.graph import bdgraph

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from jaxbayes.errors import require_count
-from jaxbayes.fitting import fit_many
-from jaxbayes.intervals import describe
+from jaxbayes.models.base.model import fit_many
 from jaxbayes.models.graph import CopulaGraph, GraphFit
+from jaxbayes.results.intervals import describe
 from jaxbayes.run.layout import MOST_LANES
 
 CLUSTERS, ROWS = 20, 1000

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from jaxbayes.files import replacing
+from jaxbayes.data.storage import replacing
 from jaxbayes_bench.scoreboard import plots, tables
 from jaxbayes_bench.scoreboard.sections import SECTIONS
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaxbayes.data.reading import as_frame
 from jaxbayes.errors import FitWarning
-from jaxbayes.fitting import fit_many
+from jaxbayes.models.base.model import fit_many
 from jaxbayes.models.survival import DiscreteSurvival, SurvivalFit
 from jaxbayes.models.survival.selection import RULES
 from jaxbayes.models.survival.simulation import BALANCED_CUTS

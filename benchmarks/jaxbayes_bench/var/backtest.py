@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jaxbayes.config import read_config
+from jaxbayes.cli.config import read_config
 from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError
 from jaxbayes.models.var import HierarchicalVAR

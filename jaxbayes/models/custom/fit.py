@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxbayes import privacy
-from jaxbayes.checking import REPLICATES, ModelCheck, Replicated, observed_first
+from jaxbayes.data import privacy
 from jaxbayes.errors import InputError, require_known
-from jaxbayes.fit import Fit
-from jaxbayes.intervals import describe
+from jaxbayes.models.base.fit import Fit
 from jaxbayes.models.custom import binding
 from jaxbayes.models.custom.prediction import UNITS, Draws, Predictor
 from jaxbayes.models.custom.sites import shown
 from jaxbayes.report.exhibits import Plot, Table
-from jaxbayes.report.numbers import estimate
+from jaxbayes.results.checking import REPLICATES, ModelCheck, Replicated, observed_first
+from jaxbayes.results.intervals import describe
+from jaxbayes.results.numbers import estimate
 from jaxbayes.run import program
 from jaxbayes_kernels.draws.keys import derive_key, standard_key
 from jaxbayes_kernels.numpyro_samplers import trace_sites
@@ -108,7 +108,9 @@ class NumPyroFit(Fit):
         """Draw the first 60 entries of the summary, with their intervals."""
         from jaxbayes.report.plotting import forest
 
-        return forest(self, self.summary().head(MOST_PLOTTED), "Posterior mean and 95% interval")
+        return forest(
+            self.converged, self.summary().head(MOST_PLOTTED), "Posterior mean and 95% interval"
+        )
 
     def exhibits(self) -> list[Table | Plot]:
         def worded(summary: pd.DataFrame) -> pd.DataFrame:

@@ -16,12 +16,12 @@ from jaxbayes.data.declarations import Declarations
 from jaxbayes.data.remembering import COLUMNS, Reading, refuse_new_codes, with_spans
 from jaxbayes.data.summaries import refuse_summaries
 from jaxbayes.errors import InputError, listing, require_between
-from jaxbayes.model import Model, Problem, Simulation
+from jaxbayes.models.base.model import Model, Simulation
+from jaxbayes.models.base.specification import Problem
 from jaxbayes.models.custom import binding, data, drawing
 from jaxbayes.models.custom.fit import NumPyroFit
 from jaxbayes.models.custom.sites import check_sites, label_sites, repeats_of, shown
 from jaxbayes.run import program
-from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
 from jaxbayes_kernels import Kernel, Pilot
 from jaxbayes_kernels import numpyro_samplers as backend
@@ -54,7 +54,7 @@ class NumPyroModel(Model[NumPyroFit]):
     _: KW_ONLY
     dense_mass: bool = False
     target_accept: float = 0.8
-    # As for a `TableModel`, if it was fitted to a table.
+    # As for a `TableSpecification`, if it was fitted to a table.
     reading: Reading = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -136,10 +136,15 @@ class NumPyroModel(Model[NumPyroFit]):
             notes.append(f"Only the means of {listing(sites.averaged)} are kept, for their size.")
         values = sum(np.size(site["value"]) for site in trace.values()) + sum(map(np.size, arrays))
         return Problem(
-            model,
-            Job(kernel, packed, variables, coords, dtype, SWEEP_SECONDS + VALUE_SECONDS * values),
-            data.fingerprint(arguments),
-            notes + read,
+            kernel,
+            packed,
+            variables,
+            coords,
+            dtype,
+            SWEEP_SECONDS + VALUE_SECONDS * values,
+            model=model,
+            fingerprint=data.fingerprint(arguments),
+            notes=notes + read,
             facts={
                 "observed": list(observed),
                 "shapes": {name: list(shown(site).shape) for name, site in observed.items()},

@@ -17,7 +17,7 @@ from jaxbayes.errors import InputError
 from jaxbayes.models.custom.data import Call
 from jaxbayes.models.custom.indices import FAILURES, has_lookups, look_up
 from jaxbayes.models.custom.masks import counted
-from jaxbayes.variables import Variable
+from jaxbayes.run.variables import Variable
 from jaxbayes_kernels.contract import DIVERGING
 from jaxbayes_kernels.numpyro_samplers import (
     Sites,

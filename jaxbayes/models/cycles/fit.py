@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from jaxbayes.checking import Replicated
 from jaxbayes.data import tables
-from jaxbayes.fit import Fit
-from jaxbayes.formulas import Design
-from jaxbayes.intervals import describe_signed, exponentiated
+from jaxbayes.data.formulas import Design
+from jaxbayes.models.base.fit import Fit
 from jaxbayes.models.cycles import forecasts, prediction, replication, report
 from jaxbayes.models.cycles.data import Records, read_records
 from jaxbayes.report.exhibits import Plot, Table
+from jaxbayes.results.checking import Replicated
+from jaxbayes.results.intervals import describe_signed, exponentiated
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammaln, xlogy
 
+from jaxbayes.data.formulas.priors import Coordinates
 from jaxbayes.data.tables import Values
-from jaxbayes.formulas.priors import Coordinates
 from jaxbayes.models.cycles import checks, packing
 from jaxbayes.models.cycles.data import Records
+from jaxbayes.results.parallel import in_parallel
 from jaxbayes.run import program
-from jaxbayes.slabs import in_parallel
 from jaxbayes_kernels import following
 from jaxbayes_kernels.cycles import people, poisson_data
 from jaxbayes_kernels.cycles.model import Population

@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.data.columns import Kind
+from jaxbayes.data.formulas import columns_of, covariate_text
+from jaxbayes.data.formulas.kinds import formula_kinds
+from jaxbayes.data.suggesting import PERSON, Columns
 from jaxbayes.errors import (
     InputError,
     column_names,
@@ -16,21 +19,19 @@ from jaxbayes.errors import (
     require_between,
     require_count,
 )
-from jaxbayes.formulas import columns_of, covariate_text
-from jaxbayes.formulas.kinds import formula_kinds
-from jaxbayes.model import Problem, Simulation
+from jaxbayes.models.base.model import Model, Simulation
+from jaxbayes.models.base.numpyro_backend import DISCRETE, Definition, NumPyroBacked
+from jaxbayes.models.base.specification import Problem
 from jaxbayes.models.cycles import problem, simulation
 from jaxbayes.models.cycles.fit import CycleFit, PoissonFit, SkipTrackFit
-from jaxbayes.numpyro_backend import DISCRETE, Definition, NumPyroBacked
 from jaxbayes.run.settings import Settings
-from jaxbayes.starter import PERSON, Columns
 from jaxbayes_kernels.cycles.model import Priors
 
 MOST_SKIPS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
-class CycleModel[FitType: CycleFit](NumPyroBacked[FitType]):
+class CycleModel[FitType: CycleFit](NumPyroBacked, Model[FitType]):
     """What both models read.
 
     Attributes:

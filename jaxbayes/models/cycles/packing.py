@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxbayes.data.formulas import Design
+from jaxbayes.data.formulas.priors import Coordinates
 from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError, listing
-from jaxbayes.formulas import Design
-from jaxbayes.formulas.priors import Coordinates
 from jaxbayes.models.cycles.data import Records
 from jaxbayes_kernels import cycles
 from jaxbayes_kernels.cycles import Covariates, Cycles, Priors, SkipTrackData

@@ -8,10 +8,10 @@ import numpy as np
 import xarray as xr
 
 from jaxbayes.data.tables import Values
-from jaxbayes.intervals import row_figures
 from jaxbayes.models.cycles.packing import Layout
+from jaxbayes.results.intervals import row_figures
+from jaxbayes.results.parallel import in_parallel
 from jaxbayes.run import program
-from jaxbayes.slabs import in_parallel
 from jaxbayes_kernels.cycles.people import mean_probabilities
 
 type Quantities = Callable[[Values, Values], dict[str, Values]]

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from jaxbayes.data import tables
-from jaxbayes.report.numbers import chances
 from jaxbayes.report.plotting import MUTED, NEGATIVE, POSITIVE, canvas, shorten
+from jaxbayes.results.numbers import chances
 from jaxbayes_kernels.shapes import evenly_spaced
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def lengths(fit: "CycleFit") -> Figure:
     length, count = fit.records.length, fit.cycles()["count"].clip(upper=len(COUNTS)).to_numpy()
     top = np.ceil(length[fit.records.kept].max())
     edges = np.arange(0.5, top + 1 + top // MOST_BINS, 1 + top // MOST_BINS)
-    with canvas(fit, 8, 3.8) as figure:
+    with canvas(fit.converged, 8, 3.8) as figure:
         axes, base = figure.subplots(), np.zeros(len(edges) - 1)
         for number, (name, colour) in enumerate(COUNTS.items(), 1):
             if (heights := np.histogram(length[count == number], edges)[0]).any():
@@ -44,7 +44,7 @@ def subjects(fit: "CycleFit") -> Figure:
     """Draw people by typical length and variability, or an evenly spaced sample of them."""
     table = fit.subjects()
     shown = table.iloc[evenly_spaced(len(table), MOST_POINTS)]
-    with canvas(fit, 7, 4.2) as figure:
+    with canvas(fit.converged, 7, 4.2) as figure:
         axes = figure.subplots()
         size = float(np.clip(60 / np.sqrt(len(shown)), 2, 5))
         axes.plot(shown.length, shown.variability, "o", color=POSITIVE, alpha=0.5, ms=size, mew=0)
@@ -63,7 +63,7 @@ def history(fit: "CycleFit", subject: Any) -> Figure:
     rows = records.order[(records.kept & (records.person == person))[records.order]]
     own, typical = cycles.iloc[rows], fit.subjects().iloc[person]
     number, skipped = np.arange(1, len(rows) + 1), (own["count"] > 1).to_numpy()
-    with canvas(fit, 8, 3.6) as figure:
+    with canvas(fit.converged, 8, 3.6) as figure:
         axes = figure.subplots()
         reach = 2 * typical.variability
         axes.axhspan(

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.data import tables
-from jaxbayes.formulas.priors import Prior, linear_predictor
-from jaxbayes.model import Problem
+from jaxbayes.data.formulas.priors import Prior, linear_predictor
+from jaxbayes.models.base.numpyro_backend import DISCRETE
+from jaxbayes.models.base.specification import Problem, Transitional
 from jaxbayes.models.cycles import checks, hyperparameters, packing, people
 from jaxbayes.models.cycles.data import Records, read_records
-from jaxbayes.numpyro_backend import DISCRETE
-from jaxbayes.run.job import Job
 from jaxbayes.run.settings import Settings
-from jaxbayes.variables import Variable
+from jaxbayes.run.variables import Variable
 from jaxbayes_kernels.cycles import poisson, poisson_data, skiptrack
 from jaxbayes_kernels.cycles.model import conditional_counts
 from jaxbayes_kernels.shapes import bucket
@@ -71,9 +70,13 @@ def lognormal(model: "SkipTrack", table: pd.DataFrame, settings: Settings) -> Pr
     kernel = model.sampler(
         skiptrack.skiptrack_kernel(), variables, settings, discrete=model.counts > 1
     )
-    return Problem(
+    return Transitional(
+        kernel,
+        data,
+        variables,
+        coords,
+        sweep_seconds=_cost(layout, model.counts),
         model=model,
-        job=Job(kernel, data, variables, coords, sweep_seconds=_cost(layout, model.counts)),
         fingerprint=model.fingerprint(table),
         notes=records.notes + notes + [note for each in predictors for note in each.notes],
         cautions=cautions + [caution for each in predictors for caution in each.cautions],
@@ -113,9 +116,13 @@ def counted(model: "PoissonSkipTrack", table: pd.DataFrame, settings: Settings) 
     kernel = model.sampler(
         poisson.poisson_kernel(model.counts), variables, settings, discrete=model.counts > 1
     )
-    return Problem(
+    return Transitional(
+        kernel,
+        data,
+        variables,
+        coords,
+        sweep_seconds=_cost(layout, model.counts),
         model=model,
-        job=Job(kernel, data, variables, coords, sweep_seconds=_cost(layout, model.counts)),
         fingerprint=model.fingerprint(table),
         notes=[*records.notes, note, *sampled],
         cautions=cautions,

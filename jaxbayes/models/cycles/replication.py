@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincc, betainccinv
 
-from jaxbayes.checking import REPLICATES, Replicated, observed_first
 from jaxbayes.data.tables import Values
 from jaxbayes.models.cycles.simulation import draw_counts
+from jaxbayes.results.checking import REPLICATES, Replicated, observed_first
 from jaxbayes_kernels.shapes import evenly_spaced
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def poisson(fit: "PoissonFit") -> Lengths:
 
 def _prior(fit: "SkipTrackFit", table: pd.DataFrame, seed: int) -> list[Values]:
     rng, problem = np.random.default_rng([seed, 1]), fit.model.numpyro_problem(table)
-    data = problem.job.data
+    data = problem.data
     priors, weights = data.priors, data.priors.skip_prob
     coefs = [
         rng.normal(each.prior_mean, each.prior_sd, (REPLICATES, len(each.unit))) @ each.to_coef.T

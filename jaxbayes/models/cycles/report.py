@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jaxbayes.formulas.priors import slopes_in_words
-from jaxbayes.intervals import ESTIMATE, describe
+from jaxbayes.data.formulas.priors import slopes_in_words
 from jaxbayes.report.exhibits import Plot, Table
-from jaxbayes.report.numbers import chances, worded
+from jaxbayes.results.intervals import ESTIMATE, describe
+from jaxbayes.results.numbers import chances, worded
 
 if TYPE_CHECKING:
     from jaxbayes.models.cycles.fit import CycleFit, PoissonFit, SkipTrackFit
@@ -120,7 +120,7 @@ def skiptrack_methods(fit: "SkipTrackFit") -> str:
         f"mean was linear ({model.regularity}). At the covariates' means, the prior was "
         f"{normal(*model.mean_prior)} for the first predictor and "
         f"{normal(*model.regularity_prior)} for the second. Slopes had "
-        f"{slopes_in_words(model.slope_sd, fit.facts)}. The sd between people was half-normal "
+        f"{slopes_in_words(model.slope_sd, fit.former_priors)}. The sd between people was half-normal "
         f"with scale {model.subject_sd_scale:g}, and the log of the gamma's rate "
         f"{normal(*model.log_phi_prior)}. The probabilities of the numbers of cycles were "
         f"Dirichlet({weights}), with the first above {model.least_unskipped:g}."

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from jaxbayes.data.formulas import Design
+from jaxbayes.data.formulas.simulation import simulate_coefficients, simulate_covariates
 from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError, require_between, require_count, require_known
-from jaxbayes.formulas import Design
-from jaxbayes.formulas.simulation import simulate_coefficients, simulate_covariates
-from jaxbayes.model import Simulation
+from jaxbayes.models.base.model import Simulation
 
 if TYPE_CHECKING:
     from jaxbayes.models.cycles.model import CycleModel

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxbayes import privacy
-from jaxbayes.data import choosing, tables
+from jaxbayes.data import choosing, privacy, tables
 from jaxbayes.errors import InputError, listing
 
 MOST_ITEMS = 1000

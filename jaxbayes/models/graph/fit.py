@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from jaxbayes.data import tables
 from jaxbayes.errors import InputError, listing, require_between, require_count, require_known
-from jaxbayes.fit import Fit
-from jaxbayes.intervals import describe, describe_signed
+from jaxbayes.models.base.fit import Fit
 from jaxbayes.models.graph import prediction, replication, report
 from jaxbayes.models.graph.margins import Margin
+from jaxbayes.results.intervals import describe, describe_signed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

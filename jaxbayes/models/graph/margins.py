@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from jaxbayes.privacy import FEWEST_ROWS, mean_of
+from jaxbayes.data.privacy import FEWEST_ROWS, mean_of
 from jaxbayes_kernels.graph.warp import KNOTS
 
 type Values = NDArray[np.float64]

@@ -9,8 +9,11 @@ import pandas as pd
 
 from jaxbayes.data.choosing import GROUPS, is_fixed_by
 from jaxbayes.data.columns import Kind
+from jaxbayes.data.suggesting import Columns
 from jaxbayes.errors import InputError, listing, number_pairs, require_between, require_known
-from jaxbayes.model import Problem, Simulation, TableModel
+from jaxbayes.models.base.model import Model, Simulation
+from jaxbayes.models.base.specification import Problem
+from jaxbayes.models.base.tabular import TableSpecification
 from jaxbayes.models.graph import problem, simulation
 from jaxbayes.models.graph.data import (
     Ranges,
@@ -20,11 +23,10 @@ from jaxbayes.models.graph.data import (
 )
 from jaxbayes.models.graph.fit import GraphFit
 from jaxbayes.run.settings import Settings
-from jaxbayes.starter import Columns
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Graph(TableModel[GraphFit]):
+class _Graph(TableSpecification, Model[GraphFit]):
     samplers: ClassVar = ("gibbs",)
     fit_type: ClassVar = GraphFit
     item_kind: ClassVar[Kind]

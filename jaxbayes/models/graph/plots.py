@@ -52,7 +52,7 @@ def graph(
 
     side = float(np.clip(3.2 + np.sqrt(len(items)), 4.5, 11))
     font = float(np.clip(90 / np.sqrt(len(items) + 1), 4, 10))
-    with canvas(fit, side, side * 0.92) as figure:
+    with canvas(fit.converged, side, side * 0.92) as figure:
         axes = figure.subplots()
         axes.set_axis_off()
         dashed = (edges.verdict != "present") & (top is None)
@@ -88,13 +88,13 @@ def partial_correlations(fit: "GraphFit") -> Figure:
     """Draw every pair's posterior mean."""
     means = fit.draws("partial_corr").mean(0, dtype=float)
     np.fill_diagonal(means, np.nan)
-    return heat_map(fit, means, fit.items, fit.items, "Partial correlation")
+    return heat_map(fit.converged, means, fit.items, fit.items, "Partial correlation")
 
 
 def centrality(fit: "GraphFit") -> Figure:
     """Draw the items' strengths, highest first."""
     table = fit.centrality().sort_values("mean", ascending=False)
-    return forest(fit, table, "Strength (sum of absolute partial correlations)")
+    return forest(fit.converged, table, "Strength (sum of absolute partial correlations)")
 
 
 def cluster_effects(fit: "GraphFit") -> Figure:
@@ -103,12 +103,12 @@ def cluster_effects(fit: "GraphFit") -> Figure:
     means = effects["mean"].where(effects.asked).to_numpy().reshape(-1, len(fit.items))
     shown = np.sort(np.argsort(-np.nansum(means**2, 1))[:MOST_CLUSTERS_SHOWN])
     names = [fit.coords["cluster"][position] for position in shown]
-    return heat_map(fit, means[shown], names, fit.items, "Difference from average (sd)")
+    return heat_map(fit.converged, means[shown], names, fit.items, "Difference from average (sd)")
 
 
 def scores(fit: "GraphFit", values: pd.Series) -> Figure:
     """Draw a histogram of predicted scores."""
-    with canvas(fit, 7, 3.6) as figure:
+    with canvas(fit.converged, 7, 3.6) as figure:
         axes = figure.subplots()
         axes.hist(values, bins=40, color=POSITIVE, alpha=0.8)
         axes.axvline(values.quantile(0.9), color=MUTED, ls="--", label="Top tenth starts")
@@ -122,7 +122,7 @@ def scores(fit: "GraphFit", values: pd.Series) -> Figure:
 def risk_profile(fit: "GraphFit", profile: pd.DataFrame, item: str, top: float) -> Figure:
     """Draw how the highest-scoring rows differ from everyone."""
     label = f"Top {top:.0%} by predicted {shorten([item])[0]}, less everyone (sd)"
-    return forest(fit, profile.rename(columns={"difference": "mean"}), label)
+    return forest(fit.converged, profile.rename(columns={"difference": "mean"}), label)
 
 
 def _groups(fit: "GraphFit", groups: Mapping[str, Any] | None) -> dict[str, str]:

@@ -10,11 +10,11 @@ from scipy.special import ndtr, ndtri
 
 from jaxbayes.data import tables
 from jaxbayes.errors import InputError, listing
-from jaxbayes.intervals import central_shares
 from jaxbayes.models.graph.data import MISSING_CLUSTER, Survey, read_survey
 from jaxbayes.models.graph.margins import Margin, Values, nearest_given
+from jaxbayes.results.intervals import central_shares
+from jaxbayes.results.parallel import in_parallel
 from jaxbayes.run import program
-from jaxbayes.slabs import in_parallel
 from jaxbayes_kernels.draws.keys import derive_key
 from jaxbayes_kernels.graph import complete
 from jaxbayes_kernels.shapes import bucket

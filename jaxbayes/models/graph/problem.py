@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from jaxbayes.errors import InputError, listing
-from jaxbayes.model import Problem
+from jaxbayes.models.base.specification import Problem, Transitional
 from jaxbayes.models.graph import checks
 from jaxbayes.models.graph.data import Survey, describe_items, describe_survey
 from jaxbayes.models.graph.margins import Margin
 from jaxbayes.run.job import Job
-from jaxbayes.variables import Variable
+from jaxbayes.run.variables import Variable
 from jaxbayes_kernels.graph import copula_data, copula_kernel, gaussian_data, gaussian_kernel
 from jaxbayes_kernels.graph.warp import KNOTS
 
@@ -100,12 +100,14 @@ def copula(model: "CopulaGraph", survey: Survey) -> Problem:
 
 
 def _problem(model: Any, survey: Survey, job: Job, facts: dict[str, Any], **extras: Any) -> Problem:
-    return Problem(
+    return Transitional(
         model=replace(model, columns=survey.items),
-        job=replace(
-            job,
-            coords={**dict.fromkeys(PAIR, survey.items), **job.coords},
-            sweep_seconds=2e-4 + 5e-5 * len(survey.items) + 3e-8 * survey.values.size,
+        **vars(
+            replace(
+                job,
+                coords={**dict.fromkeys(PAIR, survey.items), **job.coords},
+                sweep_seconds=2e-4 + 5e-5 * len(survey.items) + 3e-8 * survey.values.size,
+            )
         ),
         fingerprint=survey.fingerprint(),
         notes=describe_survey(survey, model.cluster_column),

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxbayes.checking import REPLICATES, Replicated, observed_first
 from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError
 from jaxbayes.models.graph.prediction import LatentRows
+from jaxbayes.results.checking import REPLICATES, Replicated, observed_first
 from jaxbayes_kernels.shapes import evenly_spaced
 
 if TYPE_CHECKING:

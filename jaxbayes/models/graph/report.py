@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from jaxbayes.report.exhibits import Plot, Table
-from jaxbayes.report.numbers import chances, estimate
+from jaxbayes.results.numbers import chances, estimate
 
 if TYPE_CHECKING:
     from jaxbayes.models.graph.fit import GraphFit

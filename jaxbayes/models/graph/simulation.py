@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from jaxbayes.errors import InputError, require_between, require_count
-from jaxbayes.model import Simulation
+from jaxbayes.models.base.model import Simulation
 from jaxbayes.models.graph.data import MOST_ITEMS
 
 type Matrix = NDArray[np.float64]

@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.special import xlogy
 
 from jaxbayes.data import tables
-from jaxbayes.loo import EVEN_VARIANCE, TERMS, Loo, loo_terms
 from jaxbayes.models.regression.data import Sample, Values, cell_signs
 from jaxbayes.models.regression.probabilities import linear_predictors, log_probability
-from jaxbayes.slabs import by_slabs
+from jaxbayes.results.loo import EVEN_VARIANCE, TERMS, Loo, loo_terms
+from jaxbayes.results.parallel import by_blocks
 from jaxbayes_kernels.regression import by_predictor
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def assess(fit: "RegressionFit", sample: Sample) -> Assessment:
         predictors = linear_predictors(sample.matrices, draws, sample.row[rest[some]])
         return _terms_and_risks(fit, predictors, sample.signs[:, rest[some]], fit.run.dtype)
 
-    found[rest] = by_slabs(by_draws, len(rest), len(draws[0]))
+    found[rest] = by_blocks(by_draws, len(rest), len(draws[0]))
     terms, risks = np.split(found, [len(TERMS)], 1)
     observations = tables.fingerprint([sample.table_row, weights, *sample.signs], None)
     loo = Loo.from_terms(terms, sample.table_row, weights, observations)
@@ -118,7 +118,7 @@ def _by_quadrature(fit: "RegressionFit", sample: Sample, draws: list[Values]) ->
         variance = found[:, TERMS.index("within")] - found[:, TERMS.index("elpd")]
         return np.where((narrow & (variance < SURELY_EVEN))[:, None], found, np.nan)
 
-    return by_slabs(of, len(sample.weights), max(2 * count + 1, len(root) // 4))
+    return by_blocks(of, len(sample.weights), max(2 * count + 1, len(root) // 4))
 
 
 def _null_log_likelihood(sample: Sample) -> float:

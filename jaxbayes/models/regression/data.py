@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxbayes.data import tables
+from jaxbayes.data.formulas import Design, columns_of
 from jaxbayes.data.outcomes import PLAIN_CODINGS, event_label
 from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError, listing
-from jaxbayes.formulas import Design, columns_of
 
 CELL_SIGNS = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
 

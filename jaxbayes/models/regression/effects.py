@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.data import tables
-from jaxbayes.formulas.design import Design, NotEstimable
-from jaxbayes.intervals import describe
+from jaxbayes.data.formulas.design import Design, NotEstimable
 from jaxbayes.models.regression.data import Sample, Values
 from jaxbayes.models.regression.probabilities import risks
-from jaxbayes.slabs import by_slabs
+from jaxbayes.results.intervals import describe
+from jaxbayes.results.parallel import by_blocks
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
@@ -94,7 +94,7 @@ class _Margin:
                 found[:, at] = self._risk(others + np.dot(part, own[some].T), self.some_weights)
             return found
 
-        spread = by_slabs(by_draws, len(self.coef), len(rows))
+        spread = by_blocks(by_draws, len(self.coef), len(rows))
         return np.asarray((wholes + spread[1:] - spread[0]).T)
 
     def _risk(self, predictor: Values, weights: Values) -> Any:

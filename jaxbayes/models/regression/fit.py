@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.data import tables
+from jaxbayes.data.formulas import Design
 from jaxbayes.errors import InputError, require_between
-from jaxbayes.fit import Fit
-from jaxbayes.formulas import Design
-from jaxbayes.intervals import exponentiated
-from jaxbayes.loo import Loo
+from jaxbayes.models.base.fit import Fit
 from jaxbayes.models.regression import assessment, effects, prediction, replication, report
 from jaxbayes.models.regression.data import Sample, Values
+from jaxbayes.results.intervals import exponentiated
+from jaxbayes.results.loo import Loo
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

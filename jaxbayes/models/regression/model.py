@@ -9,16 +9,17 @@ import pandas as pd
 
 from jaxbayes.data import tables
 from jaxbayes.data.columns import Kind
+from jaxbayes.data.formulas import columns_of, expand_dot, split_formula
+from jaxbayes.data.formulas.kinds import formula_kinds
+from jaxbayes.data.formulas.priors import Priors, checked_priors
+from jaxbayes.data.suggesting import Columns, in_formula
 from jaxbayes.errors import InputError, listing, require_between, require_known
-from jaxbayes.formulas import columns_of, expand_dot, split_formula
-from jaxbayes.formulas.kinds import formula_kinds
-from jaxbayes.formulas.priors import Priors, checked_priors
-from jaxbayes.model import Problem, Simulation
+from jaxbayes.models.base.model import Model, Simulation
+from jaxbayes.models.base.numpyro_backend import NUTS, Definition, NumPyroBacked
+from jaxbayes.models.base.specification import Problem
 from jaxbayes.models.regression import data, problem, simulation
 from jaxbayes.models.regression.fit import RegressionFit
-from jaxbayes.numpyro_backend import NUTS, Definition, NumPyroBacked
 from jaxbayes.run.settings import Settings
-from jaxbayes.starter import Columns, in_formula
 from jaxbayes_kernels.regression import regression_model
 
 LINKS = "logit", "probit", "cloglog"
@@ -26,7 +27,7 @@ MOST_SUGGESTED = 8
 
 
 @dataclass(frozen=True)
-class Regression(NumPyroBacked[RegressionFit]):
+class Regression(NumPyroBacked, Model[RegressionFit]):
     """What both regressions share."""
 
     samplers: ClassVar = "tuned", "chees", NUTS

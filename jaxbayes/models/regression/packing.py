@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from jaxbayes.formulas.columns import SLAB_ROWS
-from jaxbayes.formulas.priors import Coordinates
+from jaxbayes.data.formulas.columns import SLAB_ROWS
+from jaxbayes.data.formulas.priors import Coordinates
 from jaxbayes.models.regression.data import Sample, Values
-from jaxbayes.slabs import in_parallel
+from jaxbayes.results.parallel import in_parallel
 from jaxbayes_kernels.regression import by_predictor, regression_data
 from jaxbayes_kernels.shapes import bucket
 from jaxbayes_kernels.smooth import SmoothData, pad_rows

@@ -22,13 +22,16 @@ def coefficients(fit: "RegressionFit") -> Figure:
     measure, table = main_effects(fit)
     ratios = measure != "Coefficient"
     return forest(
-        fit, table.clip(1e-12, 1e12) if ratios else table, f"{measure} (95% interval)", ratios
+        fit.converged,
+        table.clip(1e-12, 1e12) if ratios else table,
+        f"{measure} (95% interval)",
+        ratios,
     )
 
 
 def calibration(fit: "RegressionFit") -> Figure:
     """Draw observed against fitted risk."""
-    with canvas(fit, 5.2, 4.8) as figure:
+    with canvas(fit.converged, 5.2, 4.8) as figure:
         axes = figure.subplots()
         for name, colour, by_risk in _by_risk(fit):
             people = by_risk.events + by_risk.others
@@ -62,7 +65,7 @@ def calibration(fit: "RegressionFit") -> Figure:
 
 def roc(fit: "RegressionFit") -> Figure:
     """Draw sensitivity against the false positive rate."""
-    with canvas(fit, 5.2, 4.8) as figure:
+    with canvas(fit.converged, 5.2, 4.8) as figure:
         axes = figure.subplots()
         for name, colour, by_risk in _by_risk(fit):
             found, false = (

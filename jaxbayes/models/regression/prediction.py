@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jaxbayes.intervals import FIGURES, row_figures
 from jaxbayes.models.regression.data import Values
 from jaxbayes.models.regression.probabilities import linear_predictors, risk_names, risks
-from jaxbayes.slabs import by_slabs
+from jaxbayes.results.intervals import FIGURES, row_figures
+from jaxbayes.results.parallel import by_blocks
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
@@ -30,7 +30,7 @@ def predict(fit: "RegressionFit", table: pd.DataFrame, prob: float) -> pd.DataFr
         quantities = risks(fit.model.likelihood, predictors, fit.run.dtype) + ratios
         return np.hstack([row_figures(each, prob) for each in quantities])
 
-    figures = by_slabs(summarise, len(table), len(coefficients[0]))
+    figures = by_blocks(summarise, len(table), len(coefficients[0]))
     figures[np.any([np.isnan(matrix[:, 0]) for matrix in matrices], 0)] = np.nan
     if len(coefficients) == 1:
         return pd.DataFrame(figures, table.index, FIGURES)

@@ -8,8 +8,8 @@ import numpy as np
 from jax import lax
 
 from jaxbayes.models.regression.data import Values, cell_signs
+from jaxbayes.results.parallel import BLOCK_VALUES, in_parallel
 from jaxbayes.run import program
-from jaxbayes.slabs import SLAB_VALUES, in_parallel
 from jaxbayes_kernels.regression import INVERSE_LINKS, LIKELIHOODS, by_predictor
 
 # Of the four cells, each that has an outcome, with the one that differs only in lacking it.
@@ -83,13 +83,13 @@ def _elementwise(
     """Work in flat pieces of one size, which share one compiled function."""
     arrays = np.broadcast_arrays(*arrays)
     shape, size = arrays[0].shape, arrays[0].size
-    flat = np.empty((len(arrays), max(1, -(-size // SLAB_VALUES)) * SLAB_VALUES), dtype)
+    flat = np.empty((len(arrays), max(1, -(-size // BLOCK_VALUES)) * BLOCK_VALUES), dtype)
     flat[:, size:] = 0
     for row, array in zip(flat, arrays, strict=True):
         row[:size].reshape(shape)[...] = array
     evaluate = program.host_call(function, dtype, likelihood)
     pieces = in_parallel(
-        lambda piece: evaluate(*piece), flat.reshape(len(flat), -1, SLAB_VALUES).swapaxes(0, 1)
+        lambda piece: evaluate(*piece), flat.reshape(len(flat), -1, BLOCK_VALUES).swapaxes(0, 1)
     )
     joined = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, 1)
     return [each[:size].reshape(shape) for each in joined]

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.data import tables
-from jaxbayes.formulas.priors import Prior, linear_predictor
-from jaxbayes.model import Problem
+from jaxbayes.data.formulas.priors import Prior, linear_predictor
+from jaxbayes.models.base.numpyro_backend import NUTS
+from jaxbayes.models.base.specification import Problem, Transitional
 from jaxbayes.models.regression import checks, data, packing
-from jaxbayes.numpyro_backend import NUTS
 from jaxbayes.run.job import Job
 from jaxbayes.run.settings import Settings
-from jaxbayes.variables import Variable
+from jaxbayes.run.variables import Variable
 from jaxbayes_kernels.regression import regression_target
 from jaxbayes_kernels.smooth import smooth_sampler
 
@@ -65,9 +65,9 @@ def build(model: "Regression", table: pd.DataFrame, settings: Settings) -> Probl
         sweep_seconds=3e-5 + 4e-9 * cells,
         steady_ess=STEADY_ESS * min(1, STEADY_ROWS / len(weights), STEADY_CELLS / cells) ** 2,
     )
-    return Problem(
+    return Transitional(
         model=model,
-        job=job,
+        **vars(job),
         fingerprint=model.fingerprint(table),
         notes=[*sample.notes, *chain(*notes)],
         cautions=cautions,

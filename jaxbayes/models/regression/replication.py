@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jaxbayes.checking import REPLICATES, Replicated, observed_first
 from jaxbayes.data.tables import Values
 from jaxbayes.models.regression.data import cell_signs
 from jaxbayes.models.regression.probabilities import cell_probabilities, linear_predictors
+from jaxbayes.results.checking import REPLICATES, Replicated, observed_first
 from jaxbayes_kernels.regression import by_predictor
 from jaxbayes_kernels.shapes import evenly_spaced
 
@@ -84,7 +84,7 @@ def _parts(values: Values, count: int) -> Values:
 
 def _prior(fit: "RegressionFit", table: pd.DataFrame, rng: np.random.Generator) -> list[Values]:
     problem = fit.model.numpyro_problem(table)
-    prior, names = problem.job.data.shared, [each["names"] for each in problem.facts["designs"]]
+    prior, names = problem.data.shared, [each["names"] for each in problem.facts["designs"]]
     position = rng.normal(prior.prior_mean, prior.prior_sd, (REPLICATES, len(prior.prior_sd)))
     maps = [*prior.to_named["coef"].reshape(-1, *prior.to_named["coef"].shape[-2:])]
     maps += [prior.to_named["association_coef"]] if len(maps) == 2 else []

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jaxbayes.formulas.priors import Prior, slopes_in_words
+from jaxbayes.data.formulas.priors import Prior, slopes_in_words
 from jaxbayes.report.exhibits import Plot, Table
-from jaxbayes.report.numbers import chances, estimate, worded
+from jaxbayes.results.numbers import chances, estimate, worded
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit
@@ -173,7 +173,7 @@ def methods(fit: "RegressionFit") -> str:
             f"({model.formula})."
         )
     prior = (
-        f"The slopes had {slopes_in_words(Prior.slope_sd, fit.facts)}. The linear predictor at the "
+        f"The slopes had {slopes_in_words(Prior.slope_sd, fit.former_priors)}. The linear predictor at the "
         "terms' means had a normal prior with sd 2.5."
         if model.prior_sd is None
         else f"Each coefficient had a normal prior with mean 0 and sd {model.prior_sd:g}."

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from jaxbayes.data.formulas import Design, expand_dot
+from jaxbayes.data.formulas.simulation import simulate_coefficients, simulate_covariates
 from jaxbayes.errors import require_count, require_known
-from jaxbayes.formulas import Design, expand_dot
-from jaxbayes.formulas.simulation import simulate_coefficients, simulate_covariates
-from jaxbayes.model import Simulation
+from jaxbayes.models.base.model import Simulation
 from jaxbayes.models.regression.data import Values, cell_signs
 from jaxbayes.models.regression.probabilities import cell_probabilities
 from jaxbayes_kernels.regression import by_predictor

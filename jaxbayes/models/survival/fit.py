@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from jaxbayes.data import tables
+from jaxbayes.data.formulas import Design
 from jaxbayes.data.tables import TableLike, Values
 from jaxbayes.errors import InputError, require_between
-from jaxbayes.fit import Fit
-from jaxbayes.formulas import Design
-from jaxbayes.intervals import describe
-from jaxbayes.loo import Loo
+from jaxbayes.models.base.fit import Fit
 from jaxbayes.models.survival import assessment, prediction, replication, report, selection
 from jaxbayes.models.survival.data import FollowUp, read_follow_up
+from jaxbayes.results.intervals import describe
+from jaxbayes.results.loo import Loo
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,6 +12,10 @@ import pandas as pd
 
 from jaxbayes.data import tables
 from jaxbayes.data.columns import Kind
+from jaxbayes.data.formulas import columns_of, covariate_text
+from jaxbayes.data.formulas.kinds import formula_kinds
+from jaxbayes.data.formulas.priors import Priors, checked_priors
+from jaxbayes.data.suggesting import Columns
 from jaxbayes.errors import (
     InputError,
     column_names,
@@ -20,15 +24,12 @@ from jaxbayes.errors import (
     require_count,
     require_known,
 )
-from jaxbayes.formulas import columns_of, covariate_text
-from jaxbayes.formulas.kinds import formula_kinds
-from jaxbayes.formulas.priors import Priors, checked_priors
-from jaxbayes.model import Problem, Simulation
+from jaxbayes.models.base.model import Model, Simulation
+from jaxbayes.models.base.numpyro_backend import DISCRETE, Definition, NumPyroBacked
+from jaxbayes.models.base.specification import Problem
 from jaxbayes.models.survival import data, features, problem, simulation
 from jaxbayes.models.survival.fit import SurvivalFit
-from jaxbayes.numpyro_backend import DISCRETE, Definition, NumPyroBacked
 from jaxbayes.run.settings import Settings
-from jaxbayes.starter import Columns
 
 TIME = "time|days|months|years|follow"
 CENSORING = "fraction", "end", "start"
@@ -37,7 +38,7 @@ EXPECTED_FEATURES, LEAST_ODDS_AGAINST = 10, 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiscreteSurvival(NumPyroBacked[SurvivalFit]):
+class DiscreteSurvival(NumPyroBacked, Model[SurvivalFit]):
     """A cloglog continuation ratio model, with a Bayesian lasso and inclusion indicators.
 
     Attributes:

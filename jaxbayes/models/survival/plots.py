@@ -24,7 +24,7 @@ def inclusion(fit: "SurvivalFit") -> Figure:
     """Draw the likeliest features at their places among all."""
     table = fit.features().reset_index()
     shown = table.nlargest(MOST_DRAWN, "inclusion")
-    with canvas(fit, 9, 4.2) as figure:
+    with canvas(fit.converged, 9, 4.2) as figure:
         axes = figure.subplots()
         for sign, colour, label in (
             (1, NEGATIVE, "Raises the hazard"),
@@ -68,7 +68,7 @@ def hazard_ratios(fit: "SurvivalFit") -> Figure:
     )
     if table.empty:
         raise InputError("This fit has no features and no covariates, and so no hazard ratio.")
-    return forest(fit, table, "Hazard ratio", ratios=True)
+    return forest(fit.converged, table, "Hazard ratio", ratios=True)
 
 
 def survival(
@@ -80,7 +80,7 @@ def survival(
     group = np.searchsorted(edges, risk)
     numbers, ends = np.unique(group), fit.interval_ends
     colours = colormaps["viridis"](np.linspace(0.75, 0, len(numbers)))
-    with canvas(fit, 7.5, 4.4) as figure:
+    with canvas(fit.converged, 7.5, 4.4) as figure:
         axes = figure.subplots()
         for rank, (number, colour) in enumerate(zip(numbers, colours, strict=True), 1):
             own = group == number

@@ -8,10 +8,10 @@ import pandas as pd
 
 from jaxbayes.data import tables
 from jaxbayes.data.tables import Values
-from jaxbayes.intervals import row_figures
-from jaxbayes.loo import Loo, loo_terms
 from jaxbayes.models.survival.data import exposure, read_follow_up
-from jaxbayes.slabs import by_slabs
+from jaxbayes.results.intervals import row_figures
+from jaxbayes.results.loo import Loo, loo_terms
+from jaxbayes.results.parallel import by_blocks
 
 if TYPE_CHECKING:
     from jaxbayes.models.survival.fit import SurvivalFit
@@ -96,4 +96,4 @@ def over_hazards(
         own[np.isnan(own).any(1)] = np.nan
         return work(rows, own, np.exp(np.minimum(own, 100))[:, None] * baseline.T)
 
-    return by_slabs(of, len(table), baseline.size)
+    return by_blocks(of, len(table), baseline.size)

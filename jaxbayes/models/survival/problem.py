@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.data import tables
+from jaxbayes.data.formulas.priors import Prior, linear_predictor
 from jaxbayes.errors import InputError, listing
-from jaxbayes.formulas.priors import Prior, linear_predictor
-from jaxbayes.model import Problem
+from jaxbayes.models.base.specification import Problem
 from jaxbayes.models.survival import data, features
-from jaxbayes.run.job import Job
 from jaxbayes.run.settings import Settings
-from jaxbayes.variables import Variable
+from jaxbayes.run.variables import Variable
 from jaxbayes_kernels import survival as kernels
 
 if TYPE_CHECKING:
@@ -78,8 +77,12 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
     kernel = model.sampler(tuned, variables, settings, discrete=size > 0)
     cost = 2e-4 + 2e-6 * len(matrix) + 5e-9 * chosen.standard.size + 2e-5 * expected
     return Problem(
+        kernel,
+        arrays,
+        variables,
+        coords,
+        sweep_seconds=cost,
         model=model,
-        job=Job(kernel, arrays, variables, coords, sweep_seconds=cost),
         fingerprint=model.fingerprint(table),
         notes=[*notes, follow_up.note, *chosen.notes, *left_out],
         cautions=cautions + chosen.cautions + doubts,

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jaxbayes.checking import REPLICATES, Replicated, observed_first
 from jaxbayes.data.tables import Values
 from jaxbayes.models.survival.data import exposure, read_follow_up
 from jaxbayes.models.survival.prediction import mean_survival, over_hazards
+from jaxbayes.results.checking import REPLICATES, Replicated, observed_first
 from jaxbayes_kernels.shapes import evenly_spaced
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from jaxbayes.formulas.priors import Prior, slopes_in_words
+from jaxbayes.data.formulas.priors import Prior, slopes_in_words
 from jaxbayes.models.survival import selection
 from jaxbayes.report.exhibits import Plot, Table
-from jaxbayes.report.numbers import chances, estimate, places_for, rounded, worded
+from jaxbayes.results.numbers import chances, estimate, places_for, rounded, worded
 
 if TYPE_CHECKING:
     from jaxbayes.models.survival.fit import SurvivalFit
@@ -157,7 +157,7 @@ def methods(fit: "SurvivalFit") -> str:
     )
     adjust = (
         f" The covariates ({model.adjust}) were always in, with "
-        f"{slopes_in_words(Prior.slope_sd, fit.facts)}{f', but for {own}' * bool(own)}."
+        f"{slopes_in_words(Prior.slope_sd, fit.former_priors)}{f', but for {own}' * bool(own)}."
     )
     return (
         f"Survival was modelled in {len(fit.interval_ends)} intervals{cuts}, by a forward "

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.errors import require_between, require_known
-from jaxbayes.intervals import describe, excludes, exponentiated
+from jaxbayes.results.intervals import describe, excludes, exponentiated
 
 if TYPE_CHECKING:
     from jaxbayes.models.survival.fit import SurvivalFit

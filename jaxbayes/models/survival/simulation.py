@@ -7,12 +7,12 @@ import pandas as pd
 import xarray as xr
 
 from jaxbayes.data import tables
+from jaxbayes.data.formulas import Design
+from jaxbayes.data.formulas.simulation import simulate_coefficients, simulate_covariates
 from jaxbayes.data.reading import as_frame
 from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError, require_between, require_count
-from jaxbayes.formulas import Design
-from jaxbayes.formulas.simulation import simulate_coefficients, simulate_covariates
-from jaxbayes.model import Simulation
+from jaxbayes.models.base.model import Simulation
 from jaxbayes.models.survival.features import MOST_VALUES
 
 if TYPE_CHECKING:

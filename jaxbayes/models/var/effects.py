@@ -11,7 +11,7 @@ from jaxbayes.data.columns import Kind, typed
 from jaxbayes.data.reading import open_table
 from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError, listing
-from jaxbayes.intervals import describe_signed
+from jaxbayes.results.intervals import describe_signed
 
 if TYPE_CHECKING:
     from jaxbayes.models.var.fit import VarFit

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.data import tables
+from jaxbayes.data.formulas import Design
 from jaxbayes.data.tables import TableLike, Values
 from jaxbayes.errors import InputError, require_known
-from jaxbayes.fit import Fit
-from jaxbayes.formulas import Design
-from jaxbayes.intervals import describe, excludes
+from jaxbayes.models.base.fit import Fit
 from jaxbayes.models.var import assessment, effects, prediction, replication, report
+from jaxbayes.results.intervals import describe, excludes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

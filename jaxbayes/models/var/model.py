@@ -10,6 +10,9 @@ import pandas as pd
 from jaxbayes.data import tables
 from jaxbayes.data.choosing import follows_schedule
 from jaxbayes.data.columns import Kind
+from jaxbayes.data.formulas import columns_of, covariate_text
+from jaxbayes.data.formulas.kinds import formula_kinds
+from jaxbayes.data.suggesting import PERSON, Columns
 from jaxbayes.errors import (
     InputError,
     column_names,
@@ -18,21 +21,19 @@ from jaxbayes.errors import (
     require_count,
     require_known,
 )
-from jaxbayes.formulas import columns_of, covariate_text
-from jaxbayes.formulas.kinds import formula_kinds
-from jaxbayes.model import Problem, Simulation
+from jaxbayes.models.base.model import Model, Simulation
+from jaxbayes.models.base.numpyro_backend import NUTS, Definition, NumPyroBacked
+from jaxbayes.models.base.specification import Problem
 from jaxbayes.models.var import assessment, data, problem, simulation
 from jaxbayes.models.var.fit import VarFit
-from jaxbayes.numpyro_backend import NUTS, Definition, NumPyroBacked
 from jaxbayes.run.settings import Settings
-from jaxbayes.starter import PERSON, Columns
 from jaxbayes_kernels.var import Priors
 
 MOST_EFFECTS = 2500
 
 
 @dataclass(frozen=True, kw_only=True)
-class HierarchicalVAR(NumPyroBacked[VarFit]):
+class HierarchicalVAR(NumPyroBacked, Model[VarFit]):
     """Each person's own sparse VAR, about that of the population.
 
     The priors of the means are in units of each series' total sd, and all others in units of its sd

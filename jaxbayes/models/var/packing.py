@@ -7,8 +7,8 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxbayes.data.formulas import Design
 from jaxbayes.data.tables import Values
-from jaxbayes.formulas import Design
 from jaxbayes.models.var.data import Entries
 from jaxbayes_kernels.shapes import bucket
 from jaxbayes_kernels.var import VarData

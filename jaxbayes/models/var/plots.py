@@ -10,10 +10,10 @@ from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 
 from jaxbayes.data import tables
-from jaxbayes.intervals import excludes
 from jaxbayes.models.var.effects import side_by_side
 from jaxbayes.models.var.prediction import History
 from jaxbayes.report.plotting import MUTED, NEGATIVE, POSITIVE, canvas, heat_map, shorten
+from jaxbayes.results.intervals import excludes
 
 if TYPE_CHECKING:
     from jaxbayes.models.var.fit import VarFit
@@ -34,7 +34,7 @@ def network(fit: "VarFit", links: pd.DataFrame, directed: bool) -> Figure:
     clear = excludes(links)
     shown = links.assign(clear=clear)[clear | ("subject" in links) & (links["mean"].abs() >= LARGE)]
     side, loop = float(np.clip(4 + count / 5, 4.5, 9)), min(0.11, 1.3 / count)
-    with canvas(fit, side + 1.2, side) as figure:
+    with canvas(fit.converged, side + 1.2, side) as figure:
         axes = figure.subplots()
         for link in shown.to_dict("records"):
             start, end, lag = points[link["from"]], points[link["to"]], link.get("lag", 1)
@@ -85,7 +85,12 @@ def matrix(fit: "VarFit", variable: str, label: str) -> Figure:
     names = shorten(fit.series, 20)
     columns = [f"{name}, {lag} before" for lag in fit.coords["lag"] for name in names]
     return heat_map(
-        fit, side_by_side(fit.draws(variable).mean(0)), names, columns, label, variable == "coef"
+        fit.converged,
+        side_by_side(fit.draws(variable).mean(0)),
+        names,
+        columns,
+        label,
+        variable == "coef",
     )
 
 
@@ -105,7 +110,7 @@ def forecast(fit: "VarFit", table: pd.DataFrame, subject: Any, steps: int) -> Fi
     bands = history.forecast(np.array([origin]), steps, list(BANDS))[:, 0]
     names, ahead = shorten(fit.series[:MOST_PANELS]), np.arange(1, steps + 1)
     columns = min(3, len(names))
-    with canvas(fit, 9, 0.6 + 2.1 * -(-len(names) // columns)) as figure:
+    with canvas(fit.converged, 9, 0.6 + 2.1 * -(-len(names) // columns)) as figure:
         for number, name in enumerate(names):
             axes = figure.add_subplot(-(-len(names) // columns), columns, number + 1)
             axes.plot(

@@ -33,7 +33,7 @@ LOOK_BACK = 20
 PAGE_ROWS = {True: 6, False: 32}
 # New people's sweeps for each draw: times the people fitted, and over the gaps' slowest rate.
 SWEEPS_TIMES_PEOPLE, SWEEPS_TIMES_RATE = 600, 0.1
-SLAB_VALUES = 2**24
+BLOCK_VALUES = 2**24
 FIGURES = "mean", "sd", "median", "low", "high"
 
 
@@ -93,7 +93,7 @@ class History:
     def _starts(self, origins: Positions) -> Iterator[tuple[Any, ...]]:
         """Yield batches of origins, with draws of the population, effects, means and sources."""
         fit, lags, person = self.fit, self.fit.model.lags, self.entries.person[origins]
-        height = max(1, SLAB_VALUES // (DRAWS * self.values.shape[1] ** 2 * lags))
+        height = max(1, BLOCK_VALUES // (DRAWS * self.values.shape[1] ** 2 * lags))
         for known in (True, False):
             alike = np.flatnonzero((self.fitted_as[person] >= 0) == known)
             shared = _populations(fit, known) if len(alike) else None

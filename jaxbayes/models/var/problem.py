@@ -9,17 +9,16 @@ import pandas as pd
 import xarray as xr
 
 from jaxbayes.data import tables
+from jaxbayes.data.formulas import columns_of
+from jaxbayes.data.formulas.priors import LinearPredictor, Prior, linear_predictor
 from jaxbayes.errors import (
     InputError,
 )
-from jaxbayes.formulas import columns_of
-from jaxbayes.formulas.priors import LinearPredictor, Prior, linear_predictor
-from jaxbayes.model import Problem
+from jaxbayes.models.base.specification import Problem, Transitional
 from jaxbayes.models.var import data, packing
 from jaxbayes.models.var.scaling import Scaling, check_series, find_scaling, prior_units
-from jaxbayes.run.job import Job
 from jaxbayes.run.settings import Settings
-from jaxbayes.variables import Variable
+from jaxbayes.run.variables import Variable
 from jaxbayes_kernels.var import Units, var_data, var_kernel
 
 if TYPE_CHECKING:
@@ -99,9 +98,13 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
     tuned = var_kernel(model.lags, model.subject_means, bool(missing.any()), sparse)
     kernel = model.sampler(tuned, variables, settings)
     cost = 1e-4 + effects * (3e-6 + 3e-8 * people) + (1e-7 * missing.size if missing.any() else 0)
-    return Problem(
+    return Transitional(
+        kernel,
+        arrays,
+        variables,
+        coords,
+        sweep_seconds=cost,
         model=model,
-        job=Job(kernel, arrays, variables, coords, sweep_seconds=cost),
         fingerprint=model.fingerprint(table),
         notes=notes + reading.notes + left_out,
         cautions=cautions + aliased,

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jaxbayes.checking import REPLICATES, Replicated, observed_first
 from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError
 from jaxbayes.models.var import packing
 from jaxbayes.models.var.effects import side_by_side
 from jaxbayes.models.var.prediction import History
+from jaxbayes.results.checking import REPLICATES, Replicated, observed_first
 from jaxbayes_kernels.shapes import evenly_spaced
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from jaxbayes.formulas.priors import slopes_in_words
-from jaxbayes.intervals import excludes
+from jaxbayes.data.formulas.priors import slopes_in_words
 from jaxbayes.report.exhibits import Plot, Table
-from jaxbayes.report.numbers import estimate, rounded, worded
+from jaxbayes.results.intervals import excludes
+from jaxbayes.results.numbers import estimate, rounded, worded
 
 if TYPE_CHECKING:
     from jaxbayes.models.var.fit import VarFit
@@ -101,7 +101,7 @@ def methods(fit: "VarFit") -> str:
     model, priors = fit.model, fit.model.kernel_priors
     logged = [name for name, flag in zip(fit.series, model.logged, strict=True) if flag]
     offset = f" after adding {model.log_offset:g}" * bool(model.log_offset)
-    scaled = model.scales_priors and not fit.facts.get("former_priors")
+    scaled = model.scales_priors and not fit.former_priors
     sentences = [
         f"The diaries were modelled by a hierarchical vector autoregression of order {model.lags}, "
         f"after Lu, Zheng, Cleveland, Burton and Madigan (2018, PLoS ONE 13: e0208082).",
@@ -125,7 +125,7 @@ def methods(fit: "VarFit") -> str:
         "The scale of the means' inverse Wishart was learned for each series, under a half-normal "
         "prior on its square root." * (scaled and model.subject_means),
         f"The effects of covariates ({model.covariates}) had "
-        f"{slopes_in_words(model.location_sd, fit.facts)}." * bool(model.covariates),
+        f"{slopes_in_words(model.location_sd, fit.former_priors)}." * bool(model.covariates),
         "The priors were in units of each series' sd within people"
         + ", but those of the means in units of its total sd, about its pooled mean"
         * model.subject_means

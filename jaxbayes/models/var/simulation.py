@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from jaxbayes.data.formulas import Design
+from jaxbayes.data.formulas.simulation import simulate_covariates
 from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError, require_between, require_count
-from jaxbayes.formulas import Design
-from jaxbayes.formulas.simulation import simulate_covariates
-from jaxbayes.model import Simulation
+from jaxbayes.models.base.model import Simulation
 from jaxbayes.models.var.effects import companion, side_by_side
 
 if TYPE_CHECKING:

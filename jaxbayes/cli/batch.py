@@ -1,0 +1,93 @@
+"""The job behind `jaxbayes fit`: check the folder, fit or resume, and write the results."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from jaxbayes.cli.config import Config
+from jaxbayes.cli.output import OutputFolder
+from jaxbayes.data import storage
+from jaxbayes.data.storage import Location
+from jaxbayes.errors import UnusableCheckpoint
+from jaxbayes.models.base.fit import Fit
+from jaxbayes.models.base.model import fit_many, folder_name
+from jaxbayes.run.checkpoint import discard, is_checkpoint
+from jaxbayes.run.holding import holding
+from jaxbayes.run.settings import Settings
+
+CHECKPOINT = "checkpoint"
+VARIANT_CHECKPOINT = re.compile(r"[0-9a-f]{16}")
+
+
+def run_job(
+    configs: Mapping[str, Config],
+    out: Location,
+    force: bool,
+    checkpoint: bool,
+    distributed: bool,
+    inputs: Sequence[Location] = (),
+) -> dict[str, Fit]:
+    """Fit a config, named "", or its variants. Only the first host uses the folder."""
+    out, names = storage.located(out), list(configs)
+    saves = out / CHECKPOINT
+    own_saves = [saves / folder_name(name) if name else saves for name in names]
+    keywords: dict[str, Any] = configs[names[0]].settings | {"distributed": distributed}
+    keywords["checkpoint"] = saves if checkpoint else None
+    hosts = Settings(**keywords).hosts
+
+    def fit() -> dict[str, Fit]:
+        if names == [""]:
+            return {"": configs[""].model.fit(configs[""].table, **keywords)}
+        models, tables = (
+            {name: getattr(each, part) for name, each in configs.items()}
+            for part in ("model", "table")
+        )
+        return dict(fit_many(models, tables, **keywords))
+
+    def fit_or_start_again(tries: int) -> dict[str, Fit]:
+        try:
+            return fit()
+        except UnusableCheckpoint as error:
+            if not tries:
+                raise
+            hosts.by_first(partial(discard, error.folder))
+        return fit_or_start_again(tries - 1)
+
+    def write() -> None:
+        finished = not was_interrupted(configs, fits)
+        try:
+            folder.write(fits, finished)
+        except OSError as error:
+            kept = " The checkpoint is kept: mend that, and run again." if checkpoint else ""
+            raise OSError(f"{error}{kept}") from error
+        # The chains' states can reveal the rows, so they do not outlive the job.
+        if finished:
+            _discard_all(saves, own_saves, force)
+
+    with ExitStack() as stack:
+        hold = stack.enter_context(holding(out, hosts))
+        for name in filter(None, names):
+            stack.enter_context(holding(out / name, hosts))
+        kinds = {name: each.model.fit_type for name, each in configs.items()}
+        folder = OutputFolder(out, kinds, inputs, hold)
+        hosts.by_first(lambda: folder.check(force, any(map(is_checkpoint, own_saves))))
+        fits = fit_or_start_again(len(names) if force else 0)
+        hosts.by_first(write)
+    return fits
+
+
+def _discard_all(saves: Any, own: list[Any], force: bool) -> None:
+    """Delete a job's checkpoints, and if asked those that other configs left in its folder."""
+    others = (path for path in storage.entries(saves) if VARIANT_CHECKPOINT.fullmatch(path.name))
+    found = [folder for folder in ([*others, saves] if force else own) if is_checkpoint(folder)]
+    for folder in found:
+        discard(folder)
+    if found:
+        storage.remove_if_empty(saves)
+
+
+def was_interrupted(configs: Mapping[str, Config], fits: Mapping[str, Fit]) -> bool:
+    """Say whether Ctrl-C ended a job early."""
+    return len(fits) < len(configs) or any(fit.run.stop == "interrupted" for fit in fits.values())

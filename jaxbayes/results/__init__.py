@@ -1,0 +1,1 @@
+"""Labelled draws and what follows from them alone: intervals, LOO, checks and saving."""
