@@ -80,8 +80,9 @@ def _fit(case: Case, settings: dict[str, Any], turn: Turn) -> Result:
     """Fit twice. The first fit is cut short, and gives the time to compile."""
     settings = settings | {"devices": jax.default_backend()}
     model, table = case.build()
+    brief: dict[str, Any] = settings | {"warmup": 4, "draws": 1, "progress": False}
     with warnings.catch_warnings(action="ignore"):
-        short = model.fit(table, **settings | {"warmup": 4, "draws": 1, "progress": False})
+        short = model.fit(table, **brief)
     compared = "draws" in settings and case.workload.shares_posterior
     result = measure(case, settings, False, moments=compared, turn=turn)
     return result | {"cold_seconds": short.timing.compile + result["seconds"]["total"]}

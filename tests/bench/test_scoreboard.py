@@ -12,7 +12,7 @@ from jaxbayes_bench.scoreboard import sections
 from jaxbayes_bench.steps import count_steps
 from jaxbayes_bench.workload import Case
 
-PUBLISHED = Path(__file__).parents[1] / "docs/scoreboard"
+PUBLISHED = Path(__file__).parents[2] / "docs/scoreboard"
 
 
 def bench(*arguments):

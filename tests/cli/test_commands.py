@@ -17,7 +17,7 @@ import jaxbayes as jb
 from jaxbayes.cli import main as cli
 from jaxbayes.cli.config import read_config
 
-CONFIGS = sorted((Path(__file__).parents[1] / "configs").glob("*.toml"))
+CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.toml"))
 LAYOUT = """() => ({
     overflow: document.documentElement.scrollWidth - innerWidth,
     pictures: [...document.images].map(image => image.naturalWidth),

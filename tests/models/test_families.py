@@ -8,7 +8,7 @@ import pytest
 import jaxbayes as jb
 from jaxbayes.cli.config import read_config
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 COMMON_FILES = {
     "model",
     "data",

@@ -13,7 +13,7 @@ import xarray as xr
 import jaxbayes as jb
 from jaxbayes.results import netcdf
 
-SAVED = sorted(Path(__file__).with_name("saved").glob("*.nc"))
+SAVED = sorted((Path(__file__).parents[1] / "saved").glob("*.nc"))
 
 
 @pytest.fixture

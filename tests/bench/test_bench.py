@@ -164,6 +164,6 @@ def test_selection_rates_follow_their_definitions():
 def test_selection_and_backtest_run(tmp_path):
     rows = bench(tmp_path, "selection --replicates 1 --inclusion 0.01")[1]["results"]
     assert len(rows) == 12 and all(row["converged"] and row["TPR"] > 0.7 for row in rows)
-    config = Path(__file__).parents[1] / "configs/hierarchical_var.toml"
+    config = Path(__file__).parents[2] / "configs/hierarchical_var.toml"
     overall = bench(tmp_path, f"backtest {config}")[1]["results"][-1]
     assert overall["n"] == 40 * 5 * 4 and overall["mse"] < overall["mse_least_squares"]

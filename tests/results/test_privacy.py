@@ -169,7 +169,7 @@ def test_extremes_are_exact_where_several_rows_share_them():
 
 
 def test_the_notes_of_earlier_formats_lose_what_they_quoted(tmp_path):
-    with xr.open_datatree(Path(__file__).with_name("saved") / "format2_skiptrack.nc") as tree:
+    with xr.open_datatree((Path(__file__).parents[1] / "saved") / "format2_skiptrack.nc") as tree:
         header = json.loads(tree["jaxbayes"].attrs["header"])
         header["notes"] = [
             "Lengths of 777, 800 days (rows 4, 9) are more than max_skips=2 can explain.",
