@@ -16,7 +16,7 @@ import psutil
 
 from jaxbayes.cli.output import versions
 from jaxbayes.errors import InputError, require_count
-from jaxbayes.run.layout import usable_cores
+from jaxbayes.parallel import usable_cores
 
 
 @contextmanager

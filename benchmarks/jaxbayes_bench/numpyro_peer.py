@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxbayes.results.parallel import in_parallel
+from jaxbayes.parallel import in_parallel
 from jaxbayes.run import verdict
 from jaxbayes.run.diagnostics import diagnose
 from jaxbayes_bench.effective import judged

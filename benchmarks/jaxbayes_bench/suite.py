@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from jaxbayes.errors import InputError, require_known
-from jaxbayes.run.layout import usable_cores
+from jaxbayes.parallel import usable_cores
 from jaxbayes_bench import cycles, graph, regression, survival, var
 from jaxbayes_bench.effective import AGREES, agreement
 from jaxbayes_bench.machine import in_fresh_process

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from jaxbayes.errors import require_between
-from jaxbayes.results.parallel import by_blocks
+from jaxbayes.parallel import by_blocks
 from jaxbayes_kernels.shapes import evenly_spaced
 
 FIGURES = ["mean", "sd", "hdi_low", "hdi_high"]

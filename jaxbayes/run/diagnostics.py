@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import fft
 from scipy.special import ndtri
 
-from jaxbayes.results.parallel import by_blocks
+from jaxbayes.parallel import by_blocks
 from jaxbayes.run.layout import MANY_CHAINS, start_numbers
 
 type Draws = NDArray[Any]

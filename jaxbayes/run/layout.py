@@ -1,6 +1,5 @@
 """How chains are divided among cores and devices, and sweeps into chunks."""
 
-import os
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbayes.parallel import usable_cores
 from jaxbayes_kernels import Kernel, Platform, Record
 from jaxbayes_kernels.program import start_chain
 
@@ -27,11 +27,6 @@ CHUNK_DRAW_BYTES = 2**19
 LONGEST_CHUNK = 1024
 # For a whole group. Every call on an accelerator sends this much to the host.
 TRANSFER_BYTES = 2**24
-
-
-def usable_cores() -> int:
-    """Count the cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def default_chains(devices: list[Any], hosts: int = 1) -> int:

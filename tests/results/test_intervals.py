@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 from scipy.special import logsumexp
 
-from jaxbayes.results import parallel
+from jaxbayes import parallel
 from jaxbayes.results.intervals import describe
 from jaxbayes.results.loo import loo_terms
 

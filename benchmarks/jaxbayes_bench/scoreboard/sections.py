@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 
-from jaxbayes.run.layout import usable_cores
+from jaxbayes.parallel import usable_cores
 from jaxbayes_bench import suite
 from jaxbayes_bench.machine import in_fresh_process, on_cores
 from jaxbayes_bench.measure import measure

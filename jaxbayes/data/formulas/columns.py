@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.linalg import qr_delete, solve_triangular
 
 from jaxbayes.data.tables import Flags, Values
-from jaxbayes.results.parallel import in_parallel
+from jaxbayes.parallel import in_parallel
 
 SLAB_ROWS = 16_384
 # A column is a combination of others if they leave less than this share of its size unexplained.

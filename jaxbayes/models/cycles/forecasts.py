@@ -14,7 +14,7 @@ from jaxbayes.data.formulas.priors import Coordinates
 from jaxbayes.data.tables import Values
 from jaxbayes.models.cycles import checks, packing
 from jaxbayes.models.cycles.data import Records
-from jaxbayes.results.parallel import in_parallel
+from jaxbayes.parallel import in_parallel
 from jaxbayes.run import program
 from jaxbayes_kernels import following
 from jaxbayes_kernels.cycles import people, poisson_data

@@ -9,8 +9,8 @@ import xarray as xr
 
 from jaxbayes.data.tables import Values
 from jaxbayes.models.cycles.packing import Layout
+from jaxbayes.parallel import in_parallel
 from jaxbayes.results.intervals import row_figures
-from jaxbayes.results.parallel import in_parallel
 from jaxbayes.run import program
 from jaxbayes_kernels.cycles.people import mean_probabilities
 

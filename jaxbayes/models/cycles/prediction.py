@@ -12,8 +12,8 @@ from jaxbayes.data.reading import open_table
 from jaxbayes.errors import InputError, listing, require_between, warn_of
 from jaxbayes.models.cycles.data import LONG_CYCLE, Records, read_records
 from jaxbayes.models.cycles.forecasts import BATCH, Forecast
+from jaxbayes.parallel import in_parallel
 from jaxbayes.results.intervals import central_shares
-from jaxbayes.results.parallel import in_parallel
 
 if TYPE_CHECKING:
     from jaxbayes.models.cycles.fit import CycleFit

@@ -12,8 +12,8 @@ from jaxbayes.data import tables
 from jaxbayes.errors import InputError, listing
 from jaxbayes.models.graph.data import MISSING_CLUSTER, Survey, read_survey
 from jaxbayes.models.graph.margins import Margin, Values, nearest_given
+from jaxbayes.parallel import in_parallel
 from jaxbayes.results.intervals import central_shares
-from jaxbayes.results.parallel import in_parallel
 from jaxbayes.run import program
 from jaxbayes_kernels.draws.keys import derive_key
 from jaxbayes_kernels.graph import complete

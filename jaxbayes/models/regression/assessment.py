@@ -10,8 +10,8 @@ from scipy.special import xlogy
 from jaxbayes.data import tables
 from jaxbayes.models.regression.data import Sample, Values, cell_signs
 from jaxbayes.models.regression.probabilities import linear_predictors, log_probability
+from jaxbayes.parallel import by_blocks
 from jaxbayes.results.loo import EVEN_VARIANCE, TERMS, Loo, loo_terms
-from jaxbayes.results.parallel import by_blocks
 from jaxbayes_kernels.regression import by_predictor
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from jaxbayes.data import tables
 from jaxbayes.data.formulas.design import Design, NotEstimable
 from jaxbayes.models.regression.data import Sample, Values
 from jaxbayes.models.regression.probabilities import risks
+from jaxbayes.parallel import by_blocks
 from jaxbayes.results.intervals import describe
-from jaxbayes.results.parallel import by_blocks
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit

@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 from jaxbayes.data.formulas.columns import SLAB_ROWS
 from jaxbayes.data.formulas.priors import Coordinates
 from jaxbayes.models.regression.data import Sample, Values
-from jaxbayes.results.parallel import in_parallel
+from jaxbayes.parallel import in_parallel
 from jaxbayes_kernels.regression import by_predictor, regression_data
 from jaxbayes_kernels.shapes import bucket
 from jaxbayes_kernels.smooth import SmoothData, pad_rows

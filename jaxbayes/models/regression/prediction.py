@@ -7,8 +7,8 @@ import pandas as pd
 
 from jaxbayes.models.regression.data import Values
 from jaxbayes.models.regression.probabilities import linear_predictors, risk_names, risks
+from jaxbayes.parallel import by_blocks
 from jaxbayes.results.intervals import FIGURES, row_figures
-from jaxbayes.results.parallel import by_blocks
 
 if TYPE_CHECKING:
     from jaxbayes.models.regression.fit import RegressionFit

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from jaxbayes.models.regression.data import Values, cell_signs
-from jaxbayes.results.parallel import BLOCK_VALUES, in_parallel
+from jaxbayes.parallel import BLOCK_VALUES, in_parallel
 from jaxbayes.run import program
 from jaxbayes_kernels.regression import INVERSE_LINKS, LIKELIHOODS, by_predictor
 

@@ -9,9 +9,9 @@ import pandas as pd
 from jaxbayes.data import tables
 from jaxbayes.data.tables import Values
 from jaxbayes.models.survival.data import exposure, read_follow_up
+from jaxbayes.parallel import by_blocks
 from jaxbayes.results.intervals import row_figures
 from jaxbayes.results.loo import Loo, loo_terms
-from jaxbayes.results.parallel import by_blocks
 
 if TYPE_CHECKING:
     from jaxbayes.models.survival.fit import SurvivalFit

@@ -1,23 +1,28 @@
 """Work on rows × draws, in pieces that fit a core's cache, on all cores."""
 
+import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
-
-from jaxbayes.run.layout import usable_cores
 
 BLOCK_VALUES = 2**18
 _limiting = threading.Lock()
 
 
-def in_parallel[Result](work: Callable[[Any], Result], pieces: Any) -> list[Result]:
+def usable_cores() -> int:
+    """Count the cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel[Piece, Result](
+    work: Callable[[Piece], Result], pieces: Sequence[Piece]
+) -> list[Result]:
     """Apply a function to each piece. NumPy and compiled code let the threads run side by side."""
     if len(pieces) < 2:
         return list(map(work, pieces))
@@ -30,7 +35,7 @@ def in_parallel[Result](work: Callable[[Any], Result], pieces: Any) -> list[Resu
         pool.shutdown(cancel_futures=True)
 
 
-def by_blocks(work: Callable[[slice], Any], rows: int, width: int) -> NDArray[Any]:
+def by_blocks(work: Callable[[slice], ArrayLike], rows: int, width: int) -> np.ndarray:
     """Stack what a function gives for each block of rows, where a row takes `width` values."""
     height = max(1, BLOCK_VALUES // max(width, 1))
     starts = range(0, max(rows, 1), height)
@@ -52,5 +57,5 @@ def _one_blas_thread() -> Iterator[None]:
 
 
 @cache
-def _libraries() -> Any:
+def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
