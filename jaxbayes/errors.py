@@ -5,9 +5,10 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 
 class InputError(ValueError):
@@ -17,7 +18,7 @@ class InputError(ValueError):
 class UnusableCheckpoint(InputError):
     """A checkpoint is damaged, or belongs to other data or settings."""
 
-    def __init__(self, message: str, folder: Any = None) -> None:
+    def __init__(self, message: str, folder: object = None) -> None:
         super().__init__(message)
         self.folder = folder
 
@@ -66,15 +67,15 @@ def require_known(name: str, known: Iterable[str], what: str) -> str:
     raise InputError(f"There is no {what} {name!r}. {advice}")
 
 
-def number_pairs(name: str, given: Any, meaning: str) -> dict[str, tuple[float, float]]:
+def number_pairs(name: str, given: object, meaning: str) -> dict[str, tuple[float, float]]:
     """Refuse anything but a mapping from names to two numbers."""
-    try:
-        return {str(key): (float(first), float(second)) for key, (first, second) in given.items()}
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"{name} must map {meaning}, not {given!r}.") from error
+    if hasattr(given, "items"):
+        with suppress(TypeError, ValueError):
+            return {str(key): (float(one), float(other)) for key, (one, other) in given.items()}
+    raise InputError(f"{name} must map {meaning}, not {given!r}.")
 
 
-def number_pair(name: str, given: Any, meaning: str, low: float = -1e12) -> tuple[float, float]:
+def number_pair(name: str, given: object, meaning: str, low: float = -1e12) -> tuple[float, float]:
     """Refuse anything but two numbers, the first above `low` and the second positive."""
     if not isinstance(given, list | tuple) or len(given) != 2:
         raise InputError(f"{name} must be two numbers, {meaning}, not {given!r}.")
@@ -83,10 +84,11 @@ def number_pair(name: str, given: Any, meaning: str, low: float = -1e12) -> tupl
     return float(given[0]), float(given[1])
 
 
-def column_names(name: str, given: Any) -> tuple[str, ...]:
+def column_names(name: str, given: object) -> tuple[str, ...]:
     """Take one column's name, several or none, and refuse a repeated one."""
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    names = tuple(map(str, given if several else [] if given is None else [given]))
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return () if given is None else (str(given),)
+    names = tuple(map(str, given))
     if len(set(names)) < len(names):
         repeated = [each for each, count in Counter(names).items() if count > 1]
         raise InputError(f"{name} lists {listing(repeated)} more than once.")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from jaxbayes.cli.config import Config
 from jaxbayes.cli.output import OutputFolder
@@ -52,7 +52,7 @@ def run_job(
         except UnusableCheckpoint as error:
             if not tries:
                 raise
-            hosts.by_first(partial(discard, error.folder))
+            hosts.by_first(partial(discard, cast(Location, error.folder)))
         return fit_or_start_again(tries - 1)
 
     def write() -> None:

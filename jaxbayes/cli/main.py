@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
+from jaxbayes.data.storage import Location, require_free
 from jaxbayes.errors import FitWarning, InputError, SamplingError
 from jaxbayes.models import MODELS
 
@@ -170,11 +171,13 @@ def devices() -> None:
 
 @contextmanager
 def _writing(
-    force: bool, outputs: list[object], inputs: list[object], config: Path | None = None
+    force: bool,
+    outputs: list[Location | None],
+    inputs: list[Location | None],
+    config: Path | None = None,
 ) -> Iterator[Any]:
     from jaxbayes.cli import commands
     from jaxbayes.cli.config import named_files
-    from jaxbayes.data.storage import require_free
 
     with plain_messages():
         read = [*filter(None, inputs), *named_files(config)]

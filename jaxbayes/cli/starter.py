@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from jaxbayes.data import spellings
-from jaxbayes.data.codes import likely_codes
+from jaxbayes.data import wording
 from jaxbayes.data.declarations import Declarations, as_toml, toml
 from jaxbayes.data.reading import read_table
+from jaxbayes.data.screening.codes import likely_codes
 from jaxbayes.data.suggesting import Columns
 from jaxbayes.errors import InputError
 
@@ -64,7 +64,7 @@ def _missing_lines(kind: Any, guessed: dict[str, Any], table: pd.DataFrame) -> l
         for name in (
             name for name in model.kinds() if name in table and table[name].dtype == "str"
         ):
-            if marks := spellings.placeholders(table[name]):
+            if marks := wording.placeholders(table[name]):
                 found[name] = [*found.get(name, ()), *marks]
         if model.kinds().keys() & found.keys():
             table = read_table(table, real=found)

@@ -1,44 +1,22 @@
 """Columns that are never chosen as measurements: ids, row numbers and the design of the study."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from jaxbayes.data import dates, tables
-from jaxbayes.data.frames import REPEAT
+from jaxbayes.data.names import (
+    AMOUNT,
+    BESIDE_QUALTRICS,
+    DESIGN,
+    ID_ENDING,
+    IDENTIFIER,
+    QUALTRICS,
+    REDCAP,
+    REPEAT,
+    SURELY_ID,
+)
 from jaxbayes.errors import listing
 
-IDENTIFIER = re.compile(
-    r"(?i:^(|unnamed: \d+|\.*1|index|row|rown(ames?|um(ber)?|r|o)|obs|seqn|case|record|subj)$"
-    r"|^(p|s|u|pt|pat|sub|subj|case|rec|record|user|subject|patient|person|study|hh|resp)"
-    r"[\W_]?(id|no|nr|num|code)$"
-    r"|(^|[\W_])(id|mrn|patient|subject|person|participant|respondent|student|pupil|sample"
-    r"|no|nr|number)$|^id[\W_])|[a-z]I[dD]$"
-)
-GROUPS = (
-    r"(?:cluster|school|sch|site|centre|center|clinic|study|hospital|district|department|class)"
-)
-DESIGN = re.compile(
-    rf"(?i)^(?:{GROUPS}|strata|stratum|psu|sdmv\w+|wave|visit|batch|plate|interviewer|lecturer)$"
-    r"|^(?:[pfs]w(?:eigh|g)t|wt(?:int|mec)\w*)$"
-    r"|^(?:sampl\w*|survey|design|final)[\W_]?w(?:eigh|g)?t$"
-    r"|(?:^|[\W_])(?:zip|post(?:al)?[\W_]?code|zip[\W_]?(?:code|[35])|fips|plz)$"
-)
-# Any of the first shows an export of Qualtrics, and only then are the others its own.
-QUALTRICS = re.compile(
-    r"(?i)response.?id|duration.{1,2}in.seconds.?|location.?(?:latitude|longitude|accuracy)"
-    r"|recorded.?date|ip.?address|recipient.?(?:last.?name|first.?name|email)|user.?language"
-    r"|external.?(?:data.?)?reference|distribution.?channel"
-)
-BESIDE_QUALTRICS = re.compile(
-    r"(?i:progress|finished|(?:start|end).?date|response.type)|Status|Q_[A-Z][a-z]\w+"
-    r"|.*_(?:(?:First|Last).Click|Page.Submit|Click.Count|DO(?:_\w+)?)"
-)
-REDCAP = re.compile(r"(?i)redcap_\w+|complete\?|.+_complete")
-ID_ENDING = re.compile(r"(?i)(id|no|nr|num|code|key)$")
-AMOUNT = re.compile(r"(?i)cost|charge|price|income|salary|pay|spend|amount|count(?!r|y)|reads|pop")
-SURELY_ID = re.compile(r"(?i)id$|^id|subj|participant")
 FEWEST_TO_TELL, FEWEST_FOR_SHAPE, PROBED = 10, 30, 2000
 # Among more columns than this, some gene's counts will be spread like ids.
 MOST_FOR_SHAPE = 200

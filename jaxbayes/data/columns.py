@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_hashable
 
-from jaxbayes.data import dates, declaring, spellings, tables
+from jaxbayes.data import dates, recoding, tables, wording
 from jaxbayes.data.declarations import ADVICE, ALL, Declarations, as_toml, toml
 from jaxbayes.data.frames import with_columns
 from jaxbayes.data.value_labels import are_categories, as_codes, as_labels
@@ -85,7 +85,7 @@ def typed(table: pd.DataFrame, kinds: Kinds) -> pd.DataFrame:
 
 def to_remember(table: pd.DataFrame, kinds: Kinds) -> Declarations:
     """Give what a fit needs in order to read new tables as it read this typed one."""
-    declared = declaring.kept_as_real(table, kinds)
+    declared = recoding.kept_as_real(table, kinds)
     fixed = Kind.NUMBER, Kind.DATE
     undecided = {
         name: table[name].dtype
@@ -205,7 +205,7 @@ def _require_clear(
         return
     if (rounded := names.str.fullmatch(ROUNDED_ID)).any():
         raise _rounded_labels(name, rows(rounded))
-    marks = [] if name in declared.text else spellings.placeholders(names)
+    marks = [] if name in declared.text else wording.placeholders(names)
     doubts = [*declared.doubtful.get(name, ()), *marks]
     doubts = [gap for gap in doubts if not declared.is_real(name, gap)]
     if (doubtful := names.isin(doubts)).any():
@@ -216,7 +216,7 @@ def _require_clear(
             f"missing = {values} or real = {values}: {ADVICE}."
         )
     distinct = pd.Series(names[names != ""].unique())
-    keys = spellings.plain(distinct)
+    keys = wording.plain(distinct)
     if keys.is_unique:
         return
     alike = distinct[keys.duplicated(keep=False)].groupby(keys).agg(list)

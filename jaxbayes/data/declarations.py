@@ -65,14 +65,18 @@ class Declarations:
         table.attrs = others | {KEY: json.dumps(fields)} if fields else others
         return table
 
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, object]:
         """Give the fields that say something."""
         blank = vars(Declarations())
         return {name: value for name, value in vars(self).items() if value != blank[name]}
 
+    def having(self, fields: Mapping[str, Any]) -> Self:
+        """Replace some fields, given by name."""
+        return replace(self, **fields)
+
     def __or__(self, later: "Declarations") -> Self:
         """Join two. Codes and notes add up, and otherwise the later holds."""
-        joined = vars(self) | later.fields()
+        joined = later.fields()
         for name in ("missing", "real"):
             ours, theirs = getattr(self, name), getattr(later, name)
             joined[name] = {
@@ -81,7 +85,7 @@ class Declarations:
         for name in ("ordered", "value_labels", "doubtful"):
             joined[name] = getattr(self, name) | getattr(later, name)
         joined["notes"] = _once([*self.notes, *later.notes])
-        return type(self)(**joined)
+        return self.having(joined)
 
     def noting(self, *notes: str) -> Self:
         """Add notes."""
@@ -89,11 +93,11 @@ class Declarations:
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """Follow columns to their new names."""
-        changes: dict[str, Any] = {
+        changes = {
             part: {names.get(name, name): own for name, own in getattr(self, part).items()}
             for part in ("missing", "real", "ordered", "value_labels", "doubtful")
         }
-        return replace(self, **changes)
+        return self.having(changes)
 
     def missing_in(self, name: str) -> set[str]:
         """Give a column's missing codes, in lower case. What is said of it by name prevails."""

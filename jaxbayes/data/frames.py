@@ -1,6 +1,5 @@
 """Frames of any library and dtype, as pandas frames of its plain dtypes."""
 
-import re
 import sys
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -10,12 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxbayes.data.headers import respellings
+from jaxbayes.data.names import REPEAT, respellings
 from jaxbayes.errors import InputError, listing
 
 ENCODED_TEXT = pa.string_view(), pa.binary_view(), pa.binary(), pa.large_binary()
-# Follows each copy of a name, which so finds none of them.
-REPEAT = re.compile(r" \[repeat \d+\]$")
 
 
 def plain_frame(data: Any) -> pd.DataFrame:

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from jaxbayes.data import declaring
+from jaxbayes.data import recoding
 from jaxbayes.data.declarations import ALL, Declarations, by_column
-from jaxbayes.data.files import Layout, read_file, refuse_subheadings
+from jaxbayes.data.files.formats import Layout, read_file, refuse_subheadings
 from jaxbayes.data.frames import plain_frame, refuse_repeated, with_columns
-from jaxbayes.data.headers import respellings
+from jaxbayes.data.names import respellings
 from jaxbayes.data.tables import TableLike
 from jaxbayes.data.value_labels import are_categories, as_codes, as_labels
 from jaxbayes.errors import InputError, require_known
@@ -121,9 +121,9 @@ def open_table(
     # The frame's own declarations were applied when it was read, and it may have changed since.
     known = Declarations(real=own.real, value_labels=own.value_labels, day_first=own.day_first)
     pending = as_in_table(remembered) | known | as_in_table(given)
-    table, blanked = declaring.without_codes(table, pending)
-    scales = as_in_table(Declarations(ordered=declaring.scales_by_column(table, ordered, pending)))
-    table, ranked = declaring.in_order(table, pending | scales)
+    table, blanked = recoding.without_codes(table, pending)
+    scales = as_in_table(Declarations(ordered=recoding.scales_by_column(table, ordered, pending)))
+    table, ranked = recoding.in_order(table, pending | scales)
     declared = own | pending | scales
     return declared.noting(*blanked, *ranked).on(table)
 

@@ -6,22 +6,28 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from io import BufferedIOBase
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 from jaxbayes.errors import InputError
 
+if TYPE_CHECKING:
+    from upath import UPath
+
 # A path, or a URL such as gs://bucket/folder.
-type Location = Any
+type Location = str | os.PathLike[str] | UPath
+# What `located` makes of one.
+type Located = Path | UPath
 
 # What `replacing` leaves if its process is killed.
 PARTIAL = re.compile(r"\.(?P<name>.+)\.\d+\.partial")
 
 
-def located(where: Location) -> Any:
+def located(where: Location) -> Located:
     """Return a `Path`, or for a URL the like of one."""
     if "://" not in str(where):
-        return Path(where)
+        return Path(cast(str, where))
     from upath import UPath
 
     try:
@@ -52,7 +58,7 @@ def write_bytes(where: Location, content: bytes) -> None:
 
 
 @contextmanager
-def opened(where: Location) -> Iterator[Any]:
+def opened(where: Location) -> Iterator[BufferedIOBase]:
     """Yield a file to read. An object is downloaded first, so its store fails here or never."""
     path = located(where)
     if isinstance(path, Path):
@@ -60,7 +66,7 @@ def opened(where: Location) -> Iterator[Any]:
             yield file
         return
     with tempfile.TemporaryFile() as copy:
-        with _asking(path) as store, store.open(path.path, "rb") as file:
+        with _asking(path), path.fs.open(path.path, "rb") as file:
             shutil.copyfileobj(file, copy)
         copy.seek(0)
         yield copy
@@ -69,47 +75,47 @@ def opened(where: Location) -> Iterator[Any]:
 def read_bytes(where: Location) -> bytes:
     """Read a whole file."""
     with opened(where) as file:
-        return bytes(file.read())
+        return file.read()
 
 
-def exists(path: Any) -> bool:
+def exists(path: Located) -> bool:
     """Say whether a name is taken. fsspec's own answer is no whenever the store fails."""
     if isinstance(path, Path):
         return os.path.lexists(path)
-    with suppress(FileNotFoundError), _asking(path) as store:
-        return bool(store.info(path.path))
+    with suppress(FileNotFoundError), _asking(path):
+        return bool(path.fs.info(path.path))
     return False
 
 
-def entries(folder: Any) -> list[Any]:
+def entries(folder: Located) -> list[Located]:
     """List a folder, which need not exist."""
     with suppress(FileNotFoundError, NotADirectoryError):
         if isinstance(folder, Path):
             return list(folder.iterdir())
-        with _asking(folder) as store:
-            names = store.ls(folder.path, detail=False)
+        with _asking(folder):
+            names = folder.fs.ls(folder.path, detail=False)
         inside = (name for name in names if name.strip("/") != folder.path.strip("/"))
         return [folder / PurePosixPath(name).name for name in inside]
     return []
 
 
-def remove(path: Any) -> None:
+def remove(path: Located) -> None:
     """Delete a file, which need not exist."""
     with suppress(FileNotFoundError):
         if isinstance(path, Path):
             return path.unlink()
-        with _asking(path) as store:
-            store.rm_file(path.path)
+        with _asking(path):
+            path.fs.rm_file(path.path)
 
 
-def remove_partials(folder: Any, is_ours: Callable[[str], object]) -> None:
+def remove_partials(folder: Located, is_ours: Callable[[str], object]) -> None:
     """Delete what a killed process had written of some files, chosen by their names."""
     for path in entries(folder):
         if (found := PARTIAL.fullmatch(path.name)) and is_ours(found["name"]):
             remove(path)
 
 
-def remove_if_empty(folder: Any) -> None:
+def remove_if_empty(folder: Located) -> None:
     """Delete an empty folder. An object store has none."""
     if isinstance(folder, Path):
         with suppress(OSError):
@@ -176,20 +182,20 @@ def _renamed(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _uploaded(path: Any) -> Iterator[Path]:
+def _uploaded(path: "UPath") -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         yield (partial := Path(folder, path.name))
         # An object appears whole or not at all.
-        with _asking(path) as store:
-            store.put_file(str(partial), path.path)
+        with _asking(path):
+            path.fs.put_file(str(partial), path.path)
 
 
 @contextmanager
-def _asking(path: Any) -> Iterator[Any]:
-    """Yield an object's store, with nothing cached. Its client's own errors become `OSError`."""
+def _asking(path: "UPath") -> Iterator[None]:
+    """Ask an object's store, with nothing cached. Its client's own errors become `OSError`."""
     try:
         path.fs.invalidate_cache()
-        yield path.fs
+        yield
     except OSError:
         raise
     except Exception as error:

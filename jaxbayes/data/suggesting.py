@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.data import choosing, dates, tables
-from jaxbayes.data.codes import likely_codes
 from jaxbayes.data.columns import Kind, typed
+from jaxbayes.data.names import CLOCK, PERSON, TRAIT
 from jaxbayes.data.outcomes import event_label
+from jaxbayes.data.screening.codes import likely_codes
 from jaxbayes.errors import InputError
 
 FEW_VALUES = 6
-PERSON = r"subject|person|patient|participant|user|(^|[\W_])id$|^(seqn|pid|subj|resp\w*)$"
-TRAIT = re.compile(r"(?i)(fe)?male|sex|gender|woman|urban|rural|married|arm|group|treat\w*")
-CLOCK = r"day|week|beep|prompt|occasion|entry|period"
 
 
 class Columns:

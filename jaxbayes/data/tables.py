@@ -2,22 +2,30 @@
 
 import hashlib
 import json
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from numbers import Number
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, Protocol
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionDtype
 
 from jaxbayes.data import numerals
 from jaxbayes.errors import InputError, listing, require_known
 
-# A pandas or polars frame, or the path of a file.
-type TableLike = Any
+
+class ArrowStream(Protocol):
+    """A frame of polars, Arrow or another library that can export itself to Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+
+type TableLike = pd.DataFrame | ArrowStream | str | os.PathLike[str]
 type Values = NDArray[np.float64]
 type Flags = NDArray[np.bool_]
 type Positions = NDArray[np.intp]
@@ -37,7 +45,7 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
     return table[name if name in table else require_known(name, table.columns, "column")]
 
 
-def dtypes(table: pd.DataFrame) -> dict[str, Any]:
+def dtypes(table: pd.DataFrame) -> dict[str, np.dtype | ExtensionDtype]:
     """Give each column's dtype by name, faster than pandas does for a wide table."""
     return dict(zip(_listed(table.columns), table.dtypes.tolist(), strict=True))
 
@@ -47,7 +55,7 @@ def _listed(text: pd.Index | pd.Series) -> list[str]:
     return list(text.to_numpy(object))
 
 
-def rows_named(flagged: NDArray[np.bool_]) -> str:
+def rows_named(flagged: Flags) -> str:
     """Name the flagged rows as a person counts them: from 1, without the header."""
     positions = (np.flatnonzero(flagged) + 1).tolist()
     return f"{'row' if len(positions) == 1 else 'rows'} {listing(positions)}"
@@ -125,7 +133,7 @@ def mostly_numbers(cells: pd.Series) -> bool:
     return bool(empty.all() or np.isfinite(found[~empty]).mean() > 0.5)
 
 
-def find(cells: pd.Series, known: Iterable[object]) -> NDArray[np.float64]:
+def find(cells: pd.Series, known: Iterable[object]) -> Values:
     """Return each cell's position among known labels: NaN for a gap, and -1 if it is not there.
 
     A column of numbers has lost its spelling, so its 7 is also "007" or "7.0", if one is known.
@@ -139,7 +147,7 @@ def find(cells: pd.Series, known: Iterable[object]) -> NDArray[np.float64]:
     return np.array([*(places.get(name, -1) for name in names), np.nan])[codes]
 
 
-def positions(cells: pd.Series, levels: list[str]) -> NDArray[np.float64]:
+def positions(cells: pd.Series, levels: list[str]) -> Values:
     """Return each cell's position among known levels, with NaN for gaps. Others are refused."""
     if (unknown := (found := find(cells, levels)) < 0).any():
         raise InputError(
@@ -193,7 +201,7 @@ def _counted(gaps: Mapping[str, Flags]) -> str:
     return ", ".join(f"{name} ({gap.sum():,})" for name, gap in gaps.items() if gap.any()) or "none"
 
 
-def identities(cells: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
+def identities(cells: pd.Series) -> tuple[Positions, list[int | str]]:
     """Number the people or groups of a column as they first appear, and label them. A gap is -1."""
     codes, values = pd.factorize(cells)
     if cells.dtype.kind in "iu":
@@ -218,7 +226,7 @@ def in_both_precisions(codes: list[float]) -> list[float]:
     return [*codes, *(float(np.float32(code)) for code in codes if code % 1)]
 
 
-def fingerprint(columns: Iterable[NDArray[Any]], names: object) -> str:
+def fingerprint(columns: Iterable[np.ndarray], names: object) -> str:
     """Hash numbers to 7 digits, which survive a CSV file, and whatever JSON `names` them."""
     digest = hashlib.sha256(json.dumps(names).encode())
     for values in columns:
@@ -257,8 +265,9 @@ def labels(values: object) -> list[str]:
     """Write one value or several as labels."""
     if isinstance(values, pd.Index | pd.Series):
         return _listed(as_text(values))
-    several = isinstance(values, Iterable) and not isinstance(values, str)
-    return [label(value) for value in (values if several else [values])]  # type: ignore[attr-defined]
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [label(values)]
+    return list(map(label, values))
 
 
 def as_text(values: pd.Index | pd.Series) -> pd.Series:

@@ -1,9 +1,14 @@
-"""What the words of a label say, whatever their case, punctuation or leading number."""
+"""What a label says, whatever its case, punctuation or leading number, and if it is no answer."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
 
+import pandas as pd
+
+from jaxbayes.data import tables
+
+PLACEHOLDERS = [r"\N", "<NA>", "?", "??", "???", "-", "--", "---", "–", "—", "−"]
 # As in "1. No", "1 = No", "[1] No" or "(1) No". The 1 of "1-2 days" is part of what it says.
 _NUMBERED = re.compile(r"^[\[(]?-?\d+(?:[\])]\s*|\s*[.=:)]\s+|\s*[.=:)\-–_]?\s*(?=[^\W\d_]))")
 _WORD = re.compile(r"[^\W\d_]+|-?\d+(?:\.\d+)?|[+<>≤≥]")
@@ -59,3 +64,22 @@ def one_slip_apart(one: str, other: str) -> bool:
     one, other = one[at:], other[at:]
     swapped = one[:2] == other[:2][::-1] and one[2:] == other[2:]
     return swapped or one[1:] in (other, other[1:]) or one == other[1:]
+
+
+def placeholders(names: pd.Series) -> list[str]:
+    """Name the labels that may mean no answer. Beside a plus, a minus is a result."""
+    found = names[names.isin(PLACEHOLDERS)].unique().tolist()
+    signed = found and names.str.fullmatch(r"\(?\++\)?|\+/?[-−]|±").any()
+    return [each for each in found if not (signed and each[0] in "-–−")]
+
+
+def plain(names: pd.Series) -> pd.Series:
+    """Drop case, spacing, a last full stop and marks within words. A- and 1-2 keep theirs."""
+    keys = tables.normalized(names, "NFKC").str.lower().str.removesuffix(".")
+    if not keys.str.isascii().all():
+        keys = keys.str.replace("[‐‑‒–—−]", "-", regex=True).str.replace("[‘’ʼ]", "'", regex=True)
+    keys = keys.str.replace("[\x00- ]", "", regex=True)
+    joined = "([a-zß-ɏ])[-_'`,]+([a-zß-ɏ])"
+    while keys.str.contains(joined.replace("(", "(?:")).any():
+        keys = keys.str.replace(joined, r"\1\2", regex=True)
+    return keys

@@ -8,7 +8,7 @@ import pytest
 
 import jaxbayes as jb
 from jaxbayes.data.choosing import identifies_rows
-from jaxbayes.data.summaries import refuse_summaries
+from jaxbayes.data.screening.summaries import refuse_summaries
 from jaxbayes.models.cycles.data import read_records
 
 GRAPH = jb.GaussianGraph(columns=["age", "bmi", "sbp"])

@@ -10,10 +10,10 @@ import pyreadstat
 import pytest
 
 import jaxbayes as jb
-from jaxbayes.data.codes import likely_codes
 from jaxbayes.data.columns import Kind
 from jaxbayes.data.formulas import Design
-from jaxbayes.data.spans import Span
+from jaxbayes.data.screening.codes import likely_codes
+from jaxbayes.data.screening.spans import Span
 
 OFTEN = dict(enumerate(["Never", "Rarely", "Sometimes", "Often", "Always"], 1))
 

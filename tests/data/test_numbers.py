@@ -9,8 +9,8 @@ import pytest
 
 import jaxbayes as jb
 from jaxbayes.cli.config import read_config
-from jaxbayes.data.codes import likely_codes
 from jaxbayes.data.columns import Kind
+from jaxbayes.data.screening.codes import likely_codes
 
 BY_COST = jb.BinaryRegression("died ~ cost")
 
@@ -217,7 +217,7 @@ def test_a_code_for_all_columns_spares_ids_and_columns_computed_later(people):
 
 @pytest.mark.shared
 def test_no_real_table_looks_coded_or_summarised(shared):
-    from jaxbayes.data.summaries import refuse_summaries
+    from jaxbayes.data.screening.summaries import refuse_summaries
 
     for path in sorted((shared / "data").glob("*.csv*")):
         refuse_summaries(table := jb.read_table(path))

@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from formulaic import ModelSpec
+from numpy.typing import ArrayLike
 
 from jaxbayes.data import tables
 from jaxbayes.data.formulas import coding, functions, grammar, steps
 from jaxbayes.data.formulas.coding import Evaluated
 from jaxbayes.data.formulas.evaluation import Evaluation
-from jaxbayes.data.formulas.factors import used_levels
-from jaxbayes.data.formulas.inputs import learn_inputs, read_inputs, values_of
+from jaxbayes.data.formulas.factors import State, used_levels
+from jaxbayes.data.formulas.inputs import Learned, Levels, learn_inputs, read_inputs, values_of
 from jaxbayes.data.formulas.syntax import Predictors
 from jaxbayes.data.formulas.terms import Factor, term_name
 from jaxbayes.data.formulas.values import Basis, Labels, Value, by_row
@@ -39,8 +40,6 @@ class Design:
         names: The columns of the matrix.
         terms: The formula's term that each column comes from.
         levels: For each column of labels, its levels, the reference first.
-        state: By call, the centres, scales and knots of "transforms"; by factor, its "categories";
-            and by ordered column, the "orders" of its levels, used or not, and any "value_labels".
         left_out: Further columns of the formula, each with the weights by which it was a
             combination of the matrix's in every fitted row.
     """
@@ -48,8 +47,8 @@ class Design:
     text: str
     names: list[str]
     terms: list[str]
-    levels: dict[str, list[str]]
-    state: dict[str, Any]
+    levels: Levels
+    state: Learned
     left_out: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @classmethod
@@ -67,15 +66,14 @@ class Design:
         predictors, kept = Predictors.parse(text), _unless_all(kept)
         columns, levels, orders = learn_inputs(predictors, table, kept)
         rows = len(table) if kept is None else int(kept.sum())
-        state: dict[str, Any] = {"transforms": {}, "categories": {}, "orders": orders}
+        state: Learned = {"transforms": {}, "categories": {}, "orders": orders}
         for name, own in columns.items():
             if isinstance(own, Labels) and own.value_labels:
                 state.setdefault("value_labels", {})[name] = own.value_labels
         if weights is not None and weights.max() > 1:
             state["transforms"] = _learned_from_people(predictors, columns, weights)
-        values = _evaluated(
-            predictors.factors, Evaluation(columns, state["transforms"]), state, kept
-        )
+        evaluation = Evaluation(columns, state["transforms"])
+        values = _evaluated(predictors.factors, evaluation, state["categories"], kept)
         matrix, spec = coding.code(predictors.terms, values, rows)
         names = list(spec.column_names)
         by_term = zip(predictors.terms, spec.term_indices.values(), strict=True)
@@ -115,7 +113,7 @@ class Design:
         """The parsed formula. It is checked again here, since it may come from a file."""
         return Predictors.parse(self.text)
 
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, object]:
         """Give the arguments that build this design again."""
         return asdict(self)
 
@@ -148,7 +146,7 @@ class Design:
 
     def parts_with(
         self, column: str, inputs: pd.DataFrame
-    ) -> tuple[list[int], Callable[[Any], Values]]:
+    ) -> tuple[list[int], Callable[[ArrayLike], Values]]:
         """Locate the matrix's columns that use a table column, with a function to build them.
 
         That takes the column's new values, or one for all. Rows that are then alike come once.
@@ -165,12 +163,12 @@ class Design:
         tied = set(self.left_out).union(*self.left_out.values()).intersection(names)
         alone = all(factor.columns == [column] for factor in factors)
 
-        def build(values: Any) -> Values:
+        def build(values: ArrayLike) -> Values:
             rows = inputs.head(1) if alone and not (tied or np.ndim(values)) else inputs
             rows = rows.assign(**{column: pd.Series(values, rows.index, inputs[column].dtype)})
             if tied:
                 return self._matrix(self._evaluation(rows), len(rows))[:, positions]
-            evaluated = _evaluated(factors, self._evaluation(rows), self.state)
+            evaluated = _evaluated(factors, self._evaluation(rows), self.state["categories"])
             return _finite(coding.code_part(spec, terms, evaluated, len(rows)), names)
 
         return positions, build
@@ -191,7 +189,7 @@ class Design:
     def _coded(
         self, evaluation: Evaluation, rows: int, kept: Flags | None = None
     ) -> tuple[Values, ModelSpec]:
-        values = _evaluated(self.predictors.factors, evaluation, self.state, kept)
+        values = _evaluated(self.predictors.factors, evaluation, self.state["categories"], kept)
         matrix, spec = coding.code(self.predictors.terms, values, rows)
         if {*spec.column_names} != {*self.names, *self.left_out}:
             raise InputError(
@@ -222,7 +220,7 @@ class Design:
 def _evaluated(
     factors: Iterable[Factor],
     evaluation: Evaluation,
-    state: dict[str, Any],
+    categories: Levels,
     kept: Flags | None = None,
 ) -> Evaluated:
     """Evaluate factors. Those of labels keep the categories that they had when first evaluated."""
@@ -234,9 +232,9 @@ def _evaluated(
         if isinstance(value, Labels):
             if (gaps := value.codes < 0).any():
                 raise InputError(f"The term {name!r} has no level in {_rows_named(gaps, kept)}.")
-            if name not in state["categories"]:
-                state["categories"][name] = used_levels(value)
-            known = value.among(state["categories"][name])
+            if name not in categories:
+                categories[name] = used_levels(value)
+            known = value.among(categories[name])
             if len(known.levels) < 2:
                 raise InputError(f"The term {name!r} has one level throughout. Leave it out.")
             if (new := known.codes < 0).any():
@@ -250,8 +248,8 @@ def _evaluated(
 
 
 def _learned_from_people(
-    predictors: Predictors, columns: Mapping[str, Value], weights: Values
-) -> dict[str, Any]:
+    predictors: Predictors, columns: Mapping[str, Values | Labels], weights: Values
+) -> dict[str, State]:
     """Learn centres and knots from rows that are repeated by their weights."""
     factors = [each for each in predictors.factors if functions.counts_people(each.node)]
     if not factors:
@@ -259,13 +257,13 @@ def _learned_from_people(
     repeats = np.maximum(weights * min(1, MOST_REPEATS / weights.sum()), 1).round()
     rows = np.arange(len(weights)).repeat(repeats.astype(int))
 
-    def repeated(value: Any) -> Value:
+    def repeated(value: Values | Labels) -> Value:
         return replace(value, codes=value.codes[rows]) if isinstance(value, Labels) else value[rows]
 
     people = Evaluation(
         {name: repeated(columns[name]) for each in factors for name in each.columns}, {}
     )
-    values = _evaluated(factors, people, {"categories": {}})
+    values = _evaluated(factors, people, {})
     coding.count_columns((term for term in predictors.terms if {*term} <= {*values}), values)
     for value in values.values():
         if isinstance(value, Basis):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -10,20 +10,36 @@ import pandas as pd
 from jaxbayes.data import tables
 from jaxbayes.data.columns import AS_FACTOR
 from jaxbayes.data.declarations import Declarations
-from jaxbayes.data.formulas.factors import used_levels
+from jaxbayes.data.formulas.factors import State, used_levels
 from jaxbayes.data.formulas.syntax import Predictors
 from jaxbayes.data.formulas.values import Labels, Value, places_among
-from jaxbayes.data.tables import Flags
+from jaxbayes.data.tables import Flags, Values
 from jaxbayes.errors import InputError
 
 type Levels = dict[str, list[str]]
 
 
+class Learned(TypedDict):
+    """What a formula learned from the fitted table.
+
+    Attributes:
+        transforms: By call, its centres, scales or knots.
+        categories: By factor, its levels.
+        orders: By ordered column, all its levels, used or not. Formats 1 and 2 lack this.
+        value_labels: By column of an SPSS or Stata file, the label of each code.
+    """
+
+    transforms: dict[str, State]
+    categories: Levels
+    orders: NotRequired[Levels]
+    value_labels: NotRequired[dict[str, Mapping[str, str]]]
+
+
 def learn_inputs(
     predictors: Predictors, table: pd.DataFrame, kept: Flags | None
-) -> tuple[dict[str, Value], Levels, Levels]:
+) -> tuple[dict[str, Values | Labels], Levels, Levels]:
     """Read the `kept` rows. Also give the levels that they use, and all of each ordered column."""
-    columns: dict[str, Value] = {}
+    columns: dict[str, Values | Labels] = {}
     levels, orders, labelled = {}, {}, Declarations.of(table).value_labels
     for name in predictors.columns:
         cells = tables.column(table, name)
@@ -64,7 +80,7 @@ def read_inputs(
     return pd.DataFrame({name: read(name) for name in names}, range(len(table)), copy=False)
 
 
-def values_of(inputs: pd.DataFrame, state: Mapping[str, Any]) -> dict[str, Value]:
+def values_of(inputs: pd.DataFrame, state: Learned) -> dict[str, Value]:
     """Give what `read_inputs` read as the values of a formula, by the `state` of its design."""
     orders, labelled = state.get("orders", {}), state.get("value_labels", {})
 

@@ -6,7 +6,7 @@ The default prior is a function of the linear predictor alone, so no coding of t
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -67,7 +67,7 @@ class LinearPredictor(NamedTuple):
     cautions: list[str]
 
 
-def checked_priors(name: str, priors: Any) -> dict[str, tuple[float, float]]:
+def checked_priors(name: str, priors: object) -> dict[str, tuple[float, float]]:
     """Check a mapping from terms to (mean, sd)."""
     pairs = number_pairs(name, priors, "terms to (mean, sd)")
     for term, (mean, sd) in pairs.items():

@@ -1,7 +1,6 @@
 """Simulated covariates and coefficients for formulas."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +29,7 @@ def simulate_coefficients(
     matrix: Values,
     level: float,
     spread: float,
-    given: Any,
+    given: object,
 ) -> Values:
     """Draw those not `given`, so that the predictor has mean `level` and sd about `spread`."""
     if not isinstance(given, Mapping):

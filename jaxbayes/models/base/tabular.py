@@ -7,11 +7,11 @@ from typing import Self, cast
 
 import pandas as pd
 
-from jaxbayes.data.codes import refuse_likely_codes
 from jaxbayes.data.columns import SPELLED, Kind, to_remember, typed
 from jaxbayes.data.declarations import Declarations
 from jaxbayes.data.remembering import Reading, open_as_fitted, refuse_new_codes, with_spans
-from jaxbayes.data.summaries import refuse_summaries
+from jaxbayes.data.screening.codes import refuse_likely_codes
+from jaxbayes.data.screening.summaries import refuse_summaries
 from jaxbayes.data.tables import TableLike
 from jaxbayes.models.base.specification import Problem, Specification
 from jaxbayes.run.settings import DEFAULTS, Settings

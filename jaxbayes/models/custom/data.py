@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from numpyro import handlers
 
 from jaxbayes.data import tables
-from jaxbayes.data.choosing import IDENTIFIER
 from jaxbayes.data.columns import Kind, Kinds
+from jaxbayes.data.names import IDENTIFIER
 from jaxbayes.data.reading import as_frame
 from jaxbayes.data.remembering import Reading, open_as_fitted
 from jaxbayes.errors import InputError, require_known

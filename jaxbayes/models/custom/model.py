@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxbayes.data.codes import refuse_likely_codes
 from jaxbayes.data.columns import to_remember
 from jaxbayes.data.declarations import Declarations
-from jaxbayes.data.remembering import COLUMNS, Reading, refuse_new_codes, with_spans
-from jaxbayes.data.summaries import refuse_summaries
+from jaxbayes.data.remembering import COLUMNS, Reading, fitted_columns, refuse_new_codes, with_spans
+from jaxbayes.data.screening.codes import refuse_likely_codes
+from jaxbayes.data.screening.summaries import refuse_summaries
 from jaxbayes.errors import InputError, listing, require_between
 from jaxbayes.models.base.model import Model, Simulation
 from jaxbayes.models.base.specification import Problem
@@ -75,7 +75,7 @@ class NumPyroModel(Model[NumPyroFit]):
     def read_new(self, given: Any, unused: Collection[str] = ()) -> data.Arguments:
         """Read inputs to predict for, and check any table's columns but the `unused`."""
         if isinstance(arguments := self.read(given), data.FromTable):
-            kinds = data.column_kinds(self.reading.get(COLUMNS, arguments.columns))
+            kinds = data.column_kinds(fitted_columns(self.reading, arguments.columns))
             refuse_new_codes(arguments.table, kinds, self.reading, unused)
         return arguments
 

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from jaxbayes.data.choosing import GROUPS, is_fixed_by
+from jaxbayes.data.choosing import is_fixed_by
 from jaxbayes.data.columns import Kind
+from jaxbayes.data.names import GROUPS
 from jaxbayes.data.suggesting import Columns
 from jaxbayes.errors import InputError, listing, number_pairs, require_between, require_known
 from jaxbayes.models.base.model import Model, Simulation

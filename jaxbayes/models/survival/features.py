@@ -10,6 +10,7 @@ import xarray as xr
 
 from jaxbayes.data import choosing, dates, tables
 from jaxbayes.data.declarations import Declarations
+from jaxbayes.data.names import DESIGN
 from jaxbayes.data.reading import as_frame, open_table
 from jaxbayes.data.tables import Flags, Values
 from jaxbayes.data.value_labels import are_categories
@@ -49,7 +50,7 @@ def default_names(table: pd.DataFrame, taken: Sequence[str]) -> tuple[list[str],
         and not _is_numeric(table[name], labelled.get(name, {}))
     ]
     unused = {*taken, *text}
-    named = table.columns[table.columns.str.contains(choosing.DESIGN.pattern)]
+    named = table.columns[table.columns.str.contains(DESIGN.pattern)]
     design = [
         name for name in dict.fromkeys([*named, *choosing.exported(table)]) if name not in unused
     ]

@@ -12,7 +12,8 @@ from jaxbayes.data.choosing import follows_schedule
 from jaxbayes.data.columns import Kind
 from jaxbayes.data.formulas import columns_of, covariate_text
 from jaxbayes.data.formulas.kinds import formula_kinds
-from jaxbayes.data.suggesting import PERSON, Columns
+from jaxbayes.data.names import PERSON
+from jaxbayes.data.suggesting import Columns
 from jaxbayes.errors import (
     InputError,
     column_names,

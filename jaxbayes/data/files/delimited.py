@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 from pandas.io.common import get_handle
 
-from jaxbayes.data.cells import Cells
 from jaxbayes.data.declarations import ADVICE
-from jaxbayes.data.headers import HEAD_ROWS, find_header
-from jaxbayes.data.margins import FOOT_ROWS, footnotes
+from jaxbayes.data.files.cells import Cells
+from jaxbayes.data.files.headers import HEAD_ROWS, find_header
+from jaxbayes.data.files.margins import FOOT_ROWS, footnotes
 from jaxbayes.errors import InputError
 
 SEPARATORS = ",;\t|"

@@ -1,10 +1,7 @@
 """Which of a file's first rows names the columns, and which column a name means."""
 
 import re
-import unicodedata
-from collections.abc import Collection, Iterable, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from jaxbayes.data.declarations import ADVICE
 from jaxbayes.errors import InputError
@@ -61,22 +58,5 @@ def require_names(names: Sequence[str], path: object) -> None:
         raise InputError(f"The first row of {path} holds values. Add a row of column names.")
 
 
-def respellings(columns: Collection[str], wanted: Iterable[str]) -> dict[str, str]:
-    """Map each column to the wanted name that it alone spells in another case or spacing."""
-    if not (names := dict.fromkeys(wanted)):
-        return {}
-    present = dict.fromkeys(np.asarray(columns, object))
-    absent = [name for name in names if name not in present]
-    spare: dict[str, list[str]] = {}
-    for column in present if absent else ():
-        if column not in names:
-            spare.setdefault(_key(column), []).append(column)
-    return {own[0]: name for name in absent if len(own := spare.get(_key(name), [])) == 1}
-
-
 def _has_figures(cells: Sequence[str]) -> bool:
     return any(map(FIGURES.fullmatch, cells))
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[\s_.]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()

@@ -12,14 +12,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jaxbayes.data import margins, tables
-from jaxbayes.data.cells import Cells, as_table
+from jaxbayes.data import tables
 from jaxbayes.data.declarations import ADVICE, Declarations
-from jaxbayes.data.delimited import read_delimited
+from jaxbayes.data.files import margins
+from jaxbayes.data.files.cells import Cells, as_table
+from jaxbayes.data.files.delimited import read_delimited
+from jaxbayes.data.files.headers import HEAD_CELLS, HEAD_ROWS, require_names
+from jaxbayes.data.files.labelled import read_labelled
+from jaxbayes.data.files.workbooks import read_workbook
 from jaxbayes.data.frames import from_arrow
-from jaxbayes.data.headers import HEAD_CELLS, HEAD_ROWS, require_names
-from jaxbayes.data.value_labels import read_labelled
-from jaxbayes.data.workbooks import read_workbook
 from jaxbayes.errors import InputError, require_count
 
 SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}

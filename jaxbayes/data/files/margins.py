@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from jaxbayes.data.headers import FIGURES
-from jaxbayes.data.spellings import PLACEHOLDERS
+from jaxbayes.data.files.headers import FIGURES
 from jaxbayes.data.tables import GAP_SPELLINGS
+from jaxbayes.data.wording import PLACEHOLDERS
 
 MOST_SUBHEADINGS, FOOT_ROWS = 3, 30
 QUALTRICS = '{"ImportId"'

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import pyarrow as pa
 
-from jaxbayes.data.cells import Cells
 from jaxbayes.data.declarations import ADVICE
-from jaxbayes.data.headers import FIGURES, HEAD_ROWS, find_header
-from jaxbayes.data.margins import FOOT_ROWS, footnotes
+from jaxbayes.data.files.cells import Cells
+from jaxbayes.data.files.headers import FIGURES, HEAD_ROWS, find_header
+from jaxbayes.data.files.margins import FOOT_ROWS, footnotes
 from jaxbayes.data.tables import label
 from jaxbayes.errors import InputError, listing, require_known
 

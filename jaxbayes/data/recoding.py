@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.data import tables
-from jaxbayes.data.choosing import IDENTIFIER
 from jaxbayes.data.declarations import ALL, THROUGH, ByColumn, Declarations
 from jaxbayes.data.frames import with_columns
+from jaxbayes.data.names import IDENTIFIER
 from jaxbayes.data.value_labels import as_labels
 from jaxbayes.errors import InputError, listing
 

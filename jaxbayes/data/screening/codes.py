@@ -1,14 +1,13 @@
 """Values that look like missing codes, such as an age of 999, which the user must declare."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from jaxbayes.data import tables
 from jaxbayes.data.columns import SPELLED, Kind, Kinds
 from jaxbayes.data.declarations import ADVICE, ByColumn, Declarations, as_toml
-from jaxbayes.data.spans import Span, as_matrix, extremes
+from jaxbayes.data.names import LONG_TAILED, NEVER_ZERO, TWO_VALUED, has_words, is_age
+from jaxbayes.data.screening.spans import Span, as_matrix, extremes
 from jaxbayes.data.tables import Flags, Positions, Values
 from jaxbayes.data.value_labels import as_codes, no_answers
 from jaxbayes.data.wording import unanswered
@@ -26,17 +25,6 @@ TELLING = np.array([-9, *_NINES, *_LIMITS, *np.negative([*_NINES, *_LIMITS])])
 CODES = np.unique([*TELLING, *_OTHERS, *np.negative(_OTHERS), *range(-6, 0)])
 # Any value is suspect if it is repeated, and so many times the size of the rest.
 FAR, FEWEST_SIZES = 10, 5
-WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)")
-AGE = re.compile(
-    r"(^|_)age($|_(?!.*(d|days?|mo|months?|weeks?|c|cent\w*|z)$))"
-    r"|(?<!w)(?<!st|us|os|le|er|nt)age_?y(ea)?rs?$"
-)
-NEVER_ZERO = re.compile(
-    r"(^|_)(bmi|bmxbmi|sbp|sys_?bp|bp_?sys|systolic|blood_?pressure|glucose|height|body_?weight"
-    r"|weight_?(kg|lbs?)|cholesterol|tot_?chol|heart_?rate|ha?emoglobin)($|_)"
-)
-TWO_VALUED = re.compile(r"(^|_)(sex|gender|male|female|is|has)($|_)")
-LONG_TAILED = re.compile(r"(^|_)(length|days|cycle|stay|los)($|_)")
 # A new value is no code unless it is so many times the size of the fitted ones, or below them.
 NEAREST_CODE = 1.25
 OLDEST, SURELY_NO_AGE = 125, 150
@@ -70,7 +58,7 @@ def likely_codes(table: pd.DataFrame, kinds: Kinds, fitted: Fitted | None = None
             found[name] = tables.labels(_among(numbers) if numbers.dtype.kind in "iuf" else ())
             if not labels:
                 held = tables.distinct(table[name])[1]
-                own = unanswered(tables.labels(dtypes[name].categories))
+                own = unanswered(tables.labels(table[name].cat.categories))
                 found[name] += [text for text in own if text in held]
         # Among a factor's levels, "Don't know" is plain to see and does no harm.
         if labels and name in dtypes and not _is_factor(kind, dtypes[name]):
@@ -113,15 +101,6 @@ def _is_factor(kind: Kind, dtype: object) -> bool:
     return kind in (*SPELLED, Kind.PERIOD) or (kind is Kind.COVARIATE and dtype == "category")
 
 
-def _named(pattern: re.Pattern[str], name: str) -> bool:
-    """Match a column's name with its words set apart, so that AgeYrs is age_yrs."""
-    return pattern.search(WORD_BREAK.sub("_", name).lower()) is not None
-
-
-def _is_age(name: str) -> bool:
-    return "age" in name.lower() and _named(AGE, name)
-
-
 def _suspects(table: pd.DataFrame, names: list[str]) -> list[str]:
     """Pass over the columns whose ends and first rows show that they hold no code."""
     if not names:
@@ -137,7 +116,7 @@ def _suspects(table: pd.DataFrame, names: list[str]) -> list[str]:
         for name, flag, odd, empty in zip(
             names, flags.tolist(), no_age.tolist(), zero.tolist(), strict=True
         )
-        if flag or (odd and _is_age(name)) or (empty and _named(NEVER_ZERO, name))
+        if flag or (odd and is_age(name)) or (empty and has_words(NEVER_ZERO, name))
     ]
 
 
@@ -156,7 +135,7 @@ def _beside_fit(
     coded = np.zeros(len(names), bool)
     coded[odd] = np.isin(values, [0, *CODES]).any(0)
     for at, (name, flag) in enumerate(zip(names, coded.tolist(), strict=True)):
-        if flag or name in suspect or _is_age(name):
+        if flag or name in suspect or is_age(name):
             span, own = spans.at(at), table[name].to_numpy(float, na_value=np.nan)
             own = np.unique(own[~((span.low <= own) & (own <= span.high))])
             found[name] = own[np.isin(own, suspect.get(name, ())) | _far_beyond(own, span, name)]
@@ -170,26 +149,28 @@ def _far_beyond(values: Values, span: Span, name: str) -> Flags:
     times = np.where(abs(values) < 100, 4 - telling, 2 - telling / 2)
     times = np.where(values % 1 > 0, NEAREST_CODE, times)
     far = (abs(values) > times * size) & (abs(values) >= 7)
-    far &= telling | (not _named(LONG_TAILED, name))
+    far &= telling | (not has_words(LONG_TAILED, name))
     far |= (values == 9) & (span.ceiling == 1) & (span.low >= 0) & (span.high <= 7)
     unheard_of = telling | (span.floor == 1) | (span.low - values > (span.high - span.low) / 4)
     flags = np.isin(values, CODES) & (far | ((values < 0) & (span.low >= 0) & unheard_of))
-    if _is_age(name) and span.low >= 0 and span.high <= OLDEST:
+    if is_age(name) and span.low >= 0 and span.high <= OLDEST:
         flags |= (values < 0) | (values > SURELY_NO_AGE)
-    return np.asarray(flags | ((values == 0) & (span.low > 0) & _named(NEVER_ZERO, name)))
+    return np.asarray(flags | ((values == 0) & (span.low > 0) & has_words(NEVER_ZERO, name)))
 
 
 def _among(cells: pd.Series, name: str = "") -> Values:
     tally = cells.value_counts(sort=False).sort_index()
     values, counts = tally.index.to_numpy(float), tally.to_numpy(int)
-    found = _at_ends(values, counts, _named(LONG_TAILED, name)) | _far_and_repeated(values, counts)
-    if _is_age(name):
+    found = _at_ends(values, counts, has_words(LONG_TAILED, name)) | _far_and_repeated(
+        values, counts
+    )
+    if is_age(name):
         found |= _impossible_ages(values, counts)
     rest = values[~found & (values != 0)]
-    if _named(NEVER_ZERO, name) and len(rest) >= FEWEST_OTHERS and rest[0] > np.ptp(rest) / FAR:
+    if has_words(NEVER_ZERO, name) and len(rest) >= FEWEST_OTHERS and rest[0] > np.ptp(rest) / FAR:
         found |= values == 0
     # Elsewhere -1, 0 and 1 may be a scale.
-    if _named(TWO_VALUED, name) and values[~found].tolist() == [-1, 0, 1]:
+    if has_words(TWO_VALUED, name) and values[~found].tolist() == [-1, 0, 1]:
         found |= (values == -1) & (counts < counts[~found][1:].min())
     return values[found]
 

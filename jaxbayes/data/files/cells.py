@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxbayes.data import numerals
-from jaxbayes.data.choosing import IDENTIFIER
 from jaxbayes.data.declarations import Declarations
 from jaxbayes.data.frames import from_arrow
-from jaxbayes.data.headers import respellings
+from jaxbayes.data.names import IDENTIFIER, respellings
 from jaxbayes.data.tables import GAP_SPELLINGS
 
 # Each is also a label: North America, sodium, a null genotype.
