@@ -10,8 +10,8 @@ from scipy.special import expit
 from jaxbayes_kernels import Platform
 from jaxbayes_kernels.regression import Coefficients, Rows, regression_target
 from jaxbayes_kernels.smooth import SmoothData, chees, independence
-from jaxbayes_kernels.smooth.laplace import find_frame
-from jaxbayes_kernels.smooth.target import Framed, sum_over_blocks
+from jaxbayes_kernels.smooth.laplace import find_laplace
+from jaxbayes_kernels.smooth.target import LaplaceData, sum_over_blocks
 
 TARGET = regression_target("logit")
 REPLICATES, LIMIT = 20_000, 4.5
@@ -24,14 +24,14 @@ def largest_z(start, kernel):
 
     def run(key, position, signs):
         prior = Coefficients(jnp.zeros(2), jnp.full(2, 3.0), {})
-        data = SmoothData(Rows((design,), (signs,)), jnp.ones(16), prior, jnp.zeros(2))
-        framed = Framed(data, find_frame(TARGET, data)[0])
+        smooth = SmoothData(Rows((design,), (signs,)), jnp.ones(16), prior, jnp.zeros(2))
+        data = LaplaceData(smooth, find_laplace(TARGET, smooth)[0])
         state, tuning = start(
-            jnp.linalg.solve(framed.frame.root, position - framed.frame.centre), framed
+            jnp.linalg.solve(data.laplace.root, position - data.laplace.centre), data
         )
-        sweep = lambda state, key: (kernel.step(key, state, tuning, framed)[0], None)  # noqa: E731
+        sweep = lambda state, key: (kernel.step(key, state, tuning, data)[0], None)  # noqa: E731
         state = jax.lax.scan(sweep, state, jax.random.split(key, 4))[0]
-        return kernel.record(state, framed).draws["position"].reshape(-1, 2)[-2:]
+        return kernel.record(state, data).draws["position"].reshape(-1, 2)[-2:]
 
     moved = np.asarray(
         jax.jit(jax.vmap(run))(jax.random.split(jax.random.key(0), REPLICATES), truth, signs)
@@ -47,8 +47,8 @@ def largest_z(start, kernel):
 
 
 def independence_z():
-    def start(white, framed):
-        pairs, log_weights = independence.weigh(TARGET, white[None], framed)
+    def start(white, data):
+        pairs, log_weights = independence.weigh(TARGET, white[None], data)
         return independence.IndependenceState(
             jnp.zeros((128, 2)), pairs[0], log_weights[0], white
         ), ()
@@ -59,13 +59,11 @@ def independence_z():
 def chees_z():
     fixed = chees._fresh_tuning(np.eye(2, dtype="float32"), 0.9)
 
-    def start(white, framed):
+    def start(white, data):
         def density(white):
-            return chees.log_density(
-                TARGET, framed.frame.centre + framed.frame.root @ white, framed
-            )
+            return chees.log_density(TARGET, data.laplace.centre + data.laplace.root @ white, data)
 
-        tuning = fixed._replace(root=framed.frame.root)
+        tuning = fixed._replace(root=data.laplace.root)
         return chees.CheesState(
             chees.hmc.init(white, density), white, jnp.array(False), jnp.int32(0)
         ), tuning

@@ -1,4 +1,4 @@
-"""Preconditioned HMC, tuned across chains by BlackJAX's ChEES (Hoffman et al. 2021).
+"""Preconditioned HMC (Neal 2011), tuned by BlackJAX's ChEES (Hoffman, Radul and Sountsov 2021).
 
 All chains take the same number of leapfrog steps, so none waits for another as under NUTS.
 """
@@ -12,11 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from blackjax.adaptation import chees_adaptation
-from blackjax.mcmc import dynamic_hmc, hmc
+from blackjax.mcmc import hmc
+from blackjax.mcmc.dynamic_hmc import halton_sequence
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxbayes_kernels.contract import DIVERGING, Block, Info, Kernel, Record, Revision
-from jaxbayes_kernels.smooth.target import Framed, Target, log_density
+from jaxbayes_kernels.smooth.target import LaplaceData, Target, log_density
 
 TARGET_ACCEPTANCE = 0.75
 MOST_LEAPFROGS = 1000
@@ -43,12 +44,8 @@ class CheesTuning(NamedTuple):
     products: Array
 
 
-def _jitter(sweep: Array) -> Array:
-    return jnp.asarray(dynamic_hmc.halton_sequence(sweep))
-
-
 _start_chees, _update_chees = chees_adaptation.base(
-    _jitter,
+    halton_sequence,
     lambda sweep: sweep + 1,
     optax.adam(0.05, b1=0, b2=0.95),
     TARGET_ACCEPTANCE,
@@ -58,35 +55,34 @@ _start_chees, _update_chees = chees_adaptation.base(
 
 
 @lru_cache(maxsize=32)
-def chees_kernel(target: Target) -> Kernel[CheesState, Framed, CheesTuning]:
-    """Build the kernel for `Framed` data."""
+def chees_kernel(target: Target) -> Kernel[CheesState, LaplaceData, CheesTuning]:
+    """Build the kernel, which works in the coordinates that the Laplace approximation whitens."""
 
-    def whitened(root: Array, framed: Framed) -> Callable[[Array], Array]:
-        return lambda white: log_density(target, framed.frame.centre + root @ white, framed)
+    def whitened(root: Array, data: LaplaceData) -> Callable[[Array], Array]:
+        return lambda white: log_density(target, data.laplace.centre + root @ white, data)
 
-    def init(key: PRNGKeyArray, framed: Framed) -> CheesState:
-        centre, root = framed.frame.centre, framed.frame.root
-        density = whitened(root, framed)
+    def init(key: PRNGKeyArray, data: LaplaceData) -> CheesState:
+        centre, root = data.laplace.centre, data.laplace.root
+        density = whitened(root, data)
         white = 1.5 * jax.random.normal(key, centre.shape, centre.dtype)
-        # Beside a wall of the posterior, the normal approximation can start a chain far up it.
+        # Where the density falls steeply, the Laplace approximation can start a chain far down.
         white = jax.lax.while_loop(
             lambda white: ~(density(white) > -10 - 4 * len(centre)) & white.any(),
             lambda white: white / 2,
             white,
         )
-        return CheesState(
-            hmc.init(white, density), centre + root @ white, jnp.array(False), jnp.int32(0)
-        )
+        position = centre + root @ white
+        return CheesState(hmc.init(white, density), position, jnp.array(False), jnp.int32(0))
 
     def update(
-        key: PRNGKeyArray, state: CheesState, tuning: CheesTuning, framed: Framed
+        key: PRNGKeyArray, state: CheesState, tuning: CheesTuning, data: LaplaceData
     ) -> tuple[CheesState, Info]:
         step_size = tuning.chees.step_size
-        length = _jitter(state.sweep) * tuning.chees.trajectory_length
+        length = halton_sequence(state.sweep) * tuning.chees.trajectory_length
         leapfrogs = jnp.clip(jnp.ceil(length / step_size), 1, MOST_LEAPFROGS).astype(jnp.int32)
-        density, unit = whitened(tuning.root, framed), jnp.ones_like(state.position)
+        density, unit = whitened(tuning.root, data), jnp.ones_like(state.position)
         white, info = hmc.build_kernel()(key, state.white, density, step_size, unit, leapfrogs)
-        position = framed.frame.centre + tuning.root @ white.position
+        position = data.laplace.centre + tuning.root @ white.position
         return CheesState(white, position, info.is_divergent, state.sweep + 1), {
             "before": state.white.position,
             "proposal": info.proposal.position,
@@ -94,24 +90,22 @@ def chees_kernel(target: Target) -> Kernel[CheesState, Framed, CheesTuning]:
             "acceptance": info.acceptance_rate,
         }
 
-    def record(state: CheesState, framed: Framed) -> Record:
-        kept, averages = target.record(state.position, framed.data.shared)
+    def record(state: CheesState, data: LaplaceData) -> Record:
+        kept, averages = target.record(state.position, data.smooth.shared)
         return Record(kept | {DIVERGING: state.diverging}, averages)
 
     def revise(
-        share: float, tuning: CheesTuning, states: CheesState, framed: Framed
-    ) -> Revision[CheesState, Framed, CheesTuning]:
+        share: float, tuning: CheesTuning, states: CheesState, data: LaplaceData
+    ) -> Revision[CheesState, LaplaceData, CheesTuning]:
         if not tuning.draws or share == 0.75:
             return None
         return kernel, *(_precondition(tuning, states) if share < 1 else (_settle(tuning), states))
 
-    kernel: Kernel[CheesState, Framed, CheesTuning] = Kernel(
+    kernel: Kernel[CheesState, LaplaceData, CheesTuning] = Kernel(
         init,
         (Block("trajectory", update),),
         record,
-        init_tuning=lambda framed: _fresh_tuning(
-            framed.frame.root, len(framed.frame.centre) ** -0.25
-        ),
+        init_tuning=lambda data: _fresh_tuning(data.laplace.root, len(data.smooth.start) ** -0.25),
         adapt=_adapt,
         revise=revise,
         warmup=400,
@@ -126,25 +120,22 @@ def _fresh_tuning(root: Array, step_size: float) -> CheesTuning:
         trajectory_length=FIRST_LENGTH, log_trajectory_length_moving_average=np.log(FIRST_LENGTH)
     )
     size = len(root)
+
+    def typed(leaf: float | Array) -> np.ndarray:
+        return np.asarray(leaf, root.dtype if np.asarray(leaf).dtype.kind == "f" else np.int32)
+
     sums = np.zeros(()), np.zeros(size), np.zeros((size, size))
-    tuning = CheesTuning._make([chees, root, *sums])
-    firm: CheesTuning = jax.tree.map(
-        lambda leaf: np.asarray(
-            leaf, root.dtype if np.asarray(leaf).dtype.kind == "f" else np.int32
-        ),
-        tuning,
-    )
-    return firm
+    return jax.tree.map(typed, CheesTuning._make([chees, root, *sums]))
 
 
 def _adapt(tuning: CheesTuning, states: CheesState, infos: Info) -> CheesTuning:
     white = jnp.asarray(states.white.position)
-    # ChEES leaves out divergent chains, which would let the step grow until a wall rejects it.
-    lost = states.diverging[:, None]
+    # ChEES leaves out divergent chains, which would let the step grow until all diverge.
+    diverged = states.diverging[:, None]
     chees = _update_chees(
         tuning.chees._replace(random_generator_arg=states.sweep[0] - 1),
-        jnp.where(lost, white, infos["proposal"]),
-        jnp.where(lost, 0, infos["momentum"]),
+        jnp.where(diverged, white, infos["proposal"]),
+        jnp.where(diverged, 0, infos["momentum"]),
         infos["before"],
         jnp.maximum(infos["acceptance"], 0.05),
         jnp.zeros_like(states.diverging),
@@ -158,11 +149,10 @@ def _precondition(tuning: CheesTuning, states: CheesState) -> tuple[CheesTuning,
     """Whiten by the covariance of the draws so far, shrunk towards the present whitening."""
     count, size = float(tuning.draws), len(tuning.root)
     mean = np.asarray(tuning.total, float) / count
-    spectrum, axes = np.linalg.eigh(
-        np.asarray(tuning.products, float) / count - np.outer(mean, mean)
-    )
-    trust = count / (count + 10 * size + 20)
-    scales = np.sqrt(trust * np.maximum(spectrum, 0) + 1 - trust)
+    covariance = np.asarray(tuning.products, float) / count - np.outer(mean, mean)
+    spectrum, axes = np.linalg.eigh(covariance)
+    weight = count / (count + 10 * size + 20)
+    scales = np.sqrt(weight * np.maximum(spectrum, 0) + 1 - weight)
     white = states.white._replace(
         position=states.white.position @ axes / scales,
         logdensity_grad=states.white.logdensity_grad @ axes * scales,

@@ -17,7 +17,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxbayes_kernels import draws
 from jaxbayes_kernels.contract import Block, Info, Kernel, Record, Untuned
 from jaxbayes_kernels.scans import fixed_point
-from jaxbayes_kernels.smooth.target import Frame, Framed, Target, log_densities
+from jaxbayes_kernels.smooth.target import Laplace, LaplaceData, Target, log_densities
 
 PAIRS = 64
 START_SPREAD = 2.0
@@ -38,51 +38,47 @@ class IndependenceState(NamedTuple):
     start: Float[Array, " size"]
 
 
-def propose(key: PRNGKeyArray, count: int, frame: Frame) -> tuple[Array, Array]:
+def propose(key: PRNGKeyArray, count: int, laplace: Laplace) -> tuple[Array, Array]:
     """Draw whitened proposals, normal or t with 4 degrees of freedom, and three uniforms each."""
-    size = len(frame.centre)
-    uniform = draws.open_uniform(key, (count, size + 6), frame.centre.dtype)
+    size = len(laplace.centre)
+    uniform = draws.open_uniform(key, (count, size + 6), laplace.centre.dtype)
     first, second, kind = uniform[:, size:-3].T
-    scale = jnp.where(kind < frame.heavy_share, lax.rsqrt(-jnp.log(first * second) / 2), 1)
+    scale = jnp.where(kind < laplace.heavy_share, lax.rsqrt(-jnp.log(first * second) / 2), 1)
     return scale[:, None] * draws.standard_normal(uniform[:, :size]), uniform[:, -3:].T
 
 
-def weigh(target: Target, white: Array, framed: Framed) -> tuple[Array, Array]:
+def weigh(target: Target, white: Array, data: LaplaceData) -> tuple[Array, Array]:
     """Return point × side positions of whitened points, and log(posterior / proposal) at each."""
-    frame, size, radius = framed.frame, white.shape[1], jnp.square(white).sum(1)
+    laplace, size, radius = data.laplace, white.shape[1], jnp.square(white).sum(1)
     t_constant = math.lgamma(2 + size / 2) - size / 2 * math.log(2)
     log_proposal = jnp.logaddexp(
-        jnp.log1p(-frame.heavy_share) - radius / 2,
-        jnp.log(frame.heavy_share) + t_constant - (2 + size / 2) * jnp.log1p(radius / 4),
+        jnp.log1p(-laplace.heavy_share) - radius / 2,
+        jnp.log(laplace.heavy_share) + t_constant - (2 + size / 2) * jnp.log1p(radius / 4),
     )
-    offsets = white @ frame.root.T
-    pairs = frame.centre + jnp.stack([offsets, -offsets], 1)
-    densities = log_densities(target, pairs.reshape(-1, size), framed).reshape(-1, 2)
+    offsets = white @ laplace.root.T
+    pairs = laplace.centre + jnp.stack([offsets, -offsets], 1)
+    densities = log_densities(target, pairs.reshape(-1, size), data).reshape(-1, 2)
     return pairs, jnp.maximum(densities - log_proposal[:, None], NO_WEIGHT)
 
 
 @lru_cache(maxsize=32)
-def independence_kernel(target: Target) -> Kernel[IndependenceState, Framed, Untuned]:
-    """Build the kernel for `Framed` data."""
+def independence_kernel(target: Target) -> Kernel[IndependenceState, LaplaceData, Untuned]:
+    """Build the kernel, whose proposals come from the Laplace approximation."""
 
-    def init(key: PRNGKeyArray, framed: Framed) -> IndependenceState:
-        centre = framed.frame.centre
+    def init(key: PRNGKeyArray, data: LaplaceData) -> IndependenceState:
+        centre = data.laplace.centre
         white = START_SPREAD * jax.random.normal(key, centre.shape, centre.dtype)
-        return IndependenceState(
-            jnp.tile(centre, (2 * PAIRS, 1)),
-            jnp.tile(centre, (2, 1)),
-            jnp.full(2, NO_WEIGHT, centre.dtype),
-            white,
-        )
+        positions = jnp.tile(centre, (2 * PAIRS, 1))
+        no_weights = jnp.full(2, NO_WEIGHT, centre.dtype)
+        return IndependenceState(positions, positions[:2], no_weights, white)
 
     def update(
-        key: PRNGKeyArray, state: IndependenceState, tuning: Untuned, framed: Framed
+        key: PRNGKeyArray, state: IndependenceState, tuning: Untuned, data: LaplaceData
     ) -> tuple[IndependenceState, Info]:
-        white, (accept, side, cross) = propose(key, PAIRS, framed.frame)
-        white = white.at[0].set(
-            jnp.where(state.log_weights.max() > NO_WEIGHT, white[0], state.start)
-        )
-        pairs, log_weights = weigh(target, white, framed)
+        white, (accept, side, cross) = propose(key, PAIRS, data.laplace)
+        begun = state.log_weights.max() > NO_WEIGHT
+        white = white.at[0].set(jnp.where(begun, white[0], state.start))
+        pairs, log_weights = weigh(target, white, data)
         pairs = jnp.concatenate([state.pair[None], pairs])
         log_weights = jnp.concatenate([state.log_weights[None], log_weights])
         held = _held(jnp.logaddexp(*log_weights.T), accept)
@@ -93,13 +89,11 @@ def independence_kernel(target: Target) -> Kernel[IndependenceState, Framed, Unt
         second = first ^ (jnp.log(cross) < jnp.where(first, -advantage, advantage))
         sides = jnp.stack([first, second], 1)[..., None]
         positions = jnp.where(sides, pairs[:, 1:], pairs[:, :1]).reshape(state.positions.shape)
-        acceptance = (held == jnp.arange(1, PAIRS + 1)).mean(dtype=white.dtype)
-        return IndependenceState(positions, pairs[-1], log_weights[-1], state.start), {
-            "acceptance": acceptance
-        }
+        info = {"acceptance": (held == jnp.arange(1, PAIRS + 1)).mean(dtype=white.dtype)}
+        return IndependenceState(positions, pairs[-1], log_weights[-1], state.start), info
 
-    def record(state: IndependenceState, framed: Framed) -> Record:
-        kept, averages = jax.vmap(target.record, (0, None))(state.positions, framed.data.shared)
+    def record(state: IndependenceState, data: LaplaceData) -> Record:
+        kept, averages = jax.vmap(target.record, (0, None))(state.positions, data.smooth.shared)
         return Record(kept, {name: terms.mean(0) for name, terms in averages.items()})
 
     blocks = (Block("proposals", update),)

@@ -1,7 +1,8 @@
-"""The mode of a smooth posterior and the curvature there, by Newton's method."""
+"""The Laplace approximation of a smooth posterior, by Newton's method with a line search."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,8 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxbayes_kernels.smooth.target import (
-    Frame,
-    Framed,
+    Laplace,
+    LaplaceData,
     Position,
     SmoothData,
     Target,
@@ -27,28 +28,23 @@ HEAVY_SHARE = 0.03
 
 
 class _Search(NamedTuple):
-    frame: Frame
+    laplace: Laplace
     next_position: Position
     distance: Array
     concave: Array
     steps: Array
 
 
-def find_frame(target: Target, data: SmoothData) -> tuple[Frame, Array]:
+def find_laplace(target: Target, data: SmoothData) -> tuple[Laplace, Array]:
     """Return the Laplace approximation and whether there is one; if not, a unit one at the start.
 
     The columns of its root are the principal axes.
     """
 
-    def frame_at(position: Position, root: Array) -> Frame:
+    def laplace_at(position: Position, root: Array) -> Laplace:
         terms = target.row_terms(position, data.rows)
-        return Frame(
-            position,
-            root,
-            jnp.asarray(HEAVY_SHARE, root.dtype),
-            terms,
-            target.log_prior(position, data.shared),
-        )
+        prior = target.log_prior(position, data.shared)
+        return Laplace(position, root, jnp.asarray(HEAVY_SHARE, root.dtype), terms, prior)
 
     def newton(search: _Search) -> _Search:
         position = search.next_position
@@ -56,22 +52,22 @@ def find_frame(target: Target, data: SmoothData) -> tuple[Frame, Array]:
         curvature, axes = jnp.linalg.eigh(-hessian)
         # Away from the mode the curvature may be negative; its size still scales a step uphill.
         floor = jnp.finfo(position.dtype).eps * jnp.abs(curvature).max()
-        frame = frame_at(position, axes * lax.rsqrt(jnp.maximum(jnp.abs(curvature), floor)))
-        white = gradient @ frame.root
-        trials = position + jnp.outer(jnp.asarray(STEP_LENGTHS, position.dtype), frame.root @ white)
-        best = log_densities(target, trials, Framed(data, frame)).argmax()
-        return _Search(frame, trials[best], white @ white, curvature[0] > -floor, search.steps + 1)
+        here = laplace_at(position, axes * lax.rsqrt(jnp.maximum(jnp.abs(curvature), floor)))
+        white = gradient @ here.root
+        lengths = jnp.asarray(STEP_LENGTHS, position.dtype)
+        trials = position + jnp.outer(lengths, here.root @ white)
+        best = log_densities(target, trials, LaplaceData(data, here)).argmax()
+        return _Search(here, trials[best], white @ white, curvature[0] > -floor, search.steps + 1)
 
     def searching(search: _Search) -> Array:
         return (search.distance > CLOSE_ENOUGH) & (search.steps < MOST_STEPS)
 
-    plain = frame_at(data.start, jnp.eye(len(data.start), dtype=data.start.dtype))
+    plain = laplace_at(data.start, jnp.eye(len(data.start), dtype=data.start.dtype))
     far = jnp.asarray(jnp.inf, data.start.dtype)
-    end = lax.while_loop(
-        searching, newton, _Search(plain, data.start, far, jnp.array(False), jnp.int32(0))
-    )
+    first = _Search(plain, data.start, far, jnp.array(False), jnp.int32(0))
+    end = lax.while_loop(searching, newton, first)
     found = (end.distance < 1) & end.concave
-    return jax.tree.map(lambda ours, other: jnp.where(found, ours, other), end.frame, plain), found
+    return jax.tree.map(partial(jnp.where, found), end.laplace, plain), found
 
 
 def _derivatives(target: Target, position: Position, data: SmoothData) -> tuple[Array, Array]:
@@ -79,7 +75,7 @@ def _derivatives(target: Target, position: Position, data: SmoothData) -> tuple[
         gradient, along = jax.linearize(jax.grad(function), position)
         return gradient, jax.vmap(along)(jnp.eye(len(position), dtype=position.dtype))
 
-    def of_block(block: tuple[Any, Array]) -> tuple[Array, Array]:
+    def of_block(block: tuple[object, Array]) -> tuple[Array, Array]:
         rows, weights = block
         return of(lambda point: (weights * target.row_terms(point, rows)).sum())
 
