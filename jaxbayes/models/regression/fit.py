@@ -150,4 +150,4 @@ class RegressionFit(Fit):
         parts = table.index.get_level_values(0)
         shown = (table.index.get_level_values("term") != "Intercept") | (parts == "association")
         ratios = exponentiated(table[shown])
-        return ratios.rename(columns={"mean": name}).assign(p_above_one=table.p_positive)
+        return ratios.rename(columns={"mean": name}).assign(p_above_one=table.p_positive[shown])

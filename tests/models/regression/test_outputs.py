@@ -172,6 +172,12 @@ def test_a_model_of_the_intercept_alone_is_reported(patients, tmp_path):
     assert fit.fit_statistics().mcfadden_r2 == pytest.approx(0, abs=1e-5)
 
 
+def test_a_model_of_the_intercept_alone_has_no_ratio(patients):
+    fit = jb.BinaryRegression("died ~ 1").fit(patients, seed=1)
+    assert fit.odds_ratios().empty and fit.marginal_effects().empty
+    assert "forest" not in fit.plots()
+
+
 def test_hazard_ratios_hold_the_truth_of_exponential_survival():
     rng = np.random.default_rng(0)
     exposed = rng.integers(2, size=3000)
