@@ -3,7 +3,6 @@
 import re
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from jaxbayes.data.formulas.priors import Prior, slopes_in_words
@@ -128,19 +127,19 @@ def findings(fit: "RegressionFit") -> list[str]:
     sentences = [
         f"The model is {fit.model.formula}. Its effects are associations, and need not be causes."
     ]
-    if (basis := np.array([bool(BASIS.search(name)) for name in table.index], bool)).any():
+    if any(map(BASIS.search, table.index)):
         sentences.append(
             "A single coefficient of a spline or polynomial has no meaning by itself. The changes "
             "in risk give each covariate's average effect."
         )
-        table = table[~basis]
     if max(fit.designs[0].factor_counts.values()) > 1:
         sentences.append(
             "A term that also enters an interaction has its stated effect only where the other "
             "part is zero, or at its reference level."
         )
+    table = table.iloc[: len(table) - sum(len(design.names) for design in fit.designs[1:])]
     for word, clear in (("higher", table.hdi_low > neutral), ("lower", table.hdi_high < neutral)):
-        terms = [name for name in table.index[clear] if not name.startswith("association")]
+        terms = [name for name in table.index[clear] if not BASIS.search(name)]
         if terms:
             more = f", and {len(terms) - 12} more" * (len(terms) > 12)
             sentences.append(

@@ -178,6 +178,12 @@ def test_a_model_of_the_intercept_alone_has_no_ratio(patients):
     assert "forest" not in fit.plots()
 
 
+def test_the_findings_name_a_covariate_whatever_it_is_called(patients):
+    table = patients.rename(columns={"age": "association_years"})
+    fit = jb.BinaryRegression("died ~ association_years").fit(table, seed=1)
+    assert "higher risk: association_years." in " ".join(fit.findings())
+
+
 def test_hazard_ratios_hold_the_truth_of_exponential_survival():
     rng = np.random.default_rng(0)
     exposed = rng.integers(2, size=3000)
