@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -21,7 +21,7 @@ def usable_cores() -> int:
 
 
 def in_parallel[Piece, Result](
-    work: Callable[[Piece], Result], pieces: Sequence[Piece]
+    work: Callable[[Piece], Result], pieces: Collection[Piece]
 ) -> list[Result]:
     """Apply a function to each piece. NumPy and compiled code let the threads run side by side."""
     if len(pieces) < 2:

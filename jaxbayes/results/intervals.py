@@ -1,7 +1,6 @@
 """Means and intervals of draws."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from scipy.special import ndtri
 
 from jaxbayes.errors import require_between
 from jaxbayes.parallel import by_blocks
-from jaxbayes_kernels.shapes import evenly_spaced
+from jaxbayes_kernels.shapes import Positions, Values, evenly_spaced
 
 FIGURES = ["mean", "sd", "hdi_low", "hdi_high"]
 ESTIMATE = ["mean", "hdi_low", "hdi_high"]
@@ -20,24 +19,24 @@ BANDWIDTH, SCORE_STEP, STARTS = 0.3, 0.1, 101
 
 
 def describe(
-    draws: NDArray[Any], prob: float, entries: NDArray[np.intp] | None = None
+    draws: np.ndarray, prob: float, entries: NDArray[np.intp] | None = None
 ) -> pd.DataFrame:
     """Give the mean, sd and highest-density interval of columns of draw × entry."""
     require_between("prob", prob, 0, 1)
 
-    def of(some: slice) -> NDArray[Any]:
+    def of(some: slice) -> Values:
         return row_figures(draws[:, some if entries is None else entries[some]].T, prob)
 
     count = draws.shape[1] if entries is None else len(entries)
     return pd.DataFrame(by_blocks(of, count, len(draws)), columns=FIGURES)
 
 
-def describe_signed(draws: NDArray[Any], prob: float) -> pd.DataFrame:
+def describe_signed(draws: np.ndarray, prob: float) -> pd.DataFrame:
     """Add to `describe` the probability that each entry is positive."""
     return describe(draws, prob).assign(p_positive=np.count_nonzero(draws > 0, 0) / len(draws))
 
 
-def row_figures(values: NDArray[Any], prob: float) -> NDArray[np.float64]:
+def row_figures(values: np.ndarray, prob: float) -> NDArray[np.float64]:
     """Give row × `FIGURES` for row × draw."""
     ordered = np.array(values, np.result_type(values, np.float32), order="C")
     ordered.sort(1)
@@ -51,7 +50,7 @@ def row_figures(values: NDArray[Any], prob: float) -> NDArray[np.float64]:
     return np.where(np.isnan(mean)[:, None], np.nan, np.column_stack([mean, sd, low, high]))
 
 
-def _highest_density(ordered: NDArray[Any], span: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _highest_density(ordered: np.ndarray, span: int) -> tuple[np.ndarray, np.ndarray]:
     """Choose two draws of each sorted row, `span` places apart.
 
     Where the very shortest such interval lies is mostly chance, and settles only as the cube root
@@ -71,7 +70,7 @@ def _highest_density(ordered: NDArray[Any], span: int) -> tuple[NDArray[Any], ND
 
 
 @lru_cache(maxsize=16)
-def _width_smoother(size: int, span: int) -> tuple[Any, Any, Any]:
+def _width_smoother(size: int, span: int) -> tuple[Positions, Positions, Values]:
     """Give some ranks, some starts, and the map from the former's draws to the latter's widths.
 
     It is a local linear fit on normal scores, which moves no normal or log-normal interval.
@@ -80,7 +79,7 @@ def _width_smoother(size: int, span: int) -> tuple[Any, Any, Any]:
     ranks = np.unique(scores.searchsorted(np.arange(scores[0], scores[-1], SCORE_STEP)))
     starts = evenly_spaced(size - span, STARTS)
 
-    def local_line(at: NDArray[np.intp]) -> Any:
+    def local_line(at: NDArray[np.intp]) -> Values:
         apart = scores[ranks, None] - scores[at]
         kernel = np.gradient(scores[ranks])[:, None] * np.exp(-((apart / BANDWIDTH) ** 2) / 2)
         weights = kernel * ((kernel * apart**2).sum(0) - apart * (kernel * apart).sum(0))

@@ -1,12 +1,13 @@
 """How well a fit predicts rows that were left out."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import logsumexp, softmax
+
+from jaxbayes_kernels.shapes import Positions, Values
 
 UNRELIABLE_K = 0.7
 # Below this variance of a row's log-likelihood its importance weights are within 1% of full
@@ -36,7 +37,7 @@ class Loo:
     observations: str = field(repr=False)
 
     @classmethod
-    def from_terms(cls, terms: NDArray[Any], row: Any, weights: Any, observations: str) -> Self:
+    def from_terms(cls, terms: Values, row: Positions, weights: Values, observations: str) -> Self:
         """Add up observation × `TERMS`."""
         elpd, shape, within, mean, at_mean = terms.T
         p_dic = float(2 * weights @ (at_mean - mean))
@@ -57,13 +58,13 @@ class Loo:
         return int((self.pointwise.pareto_k > UNRELIABLE_K).sum())
 
 
-def loo_terms(log_likelihood: NDArray[Any]) -> NDArray[np.float64]:
+def loo_terms(log_likelihood: Values) -> Values:
     """Give row × `TERMS` from row × draw. The last draw is the posterior mean, and no draw."""
     at_mean = log_likelihood[:, -1].astype(float)
     gain = log_likelihood[:, :-1] - log_likelihood[:, -1:]
     draws = gain.shape[1]
 
-    def average(values: NDArray[Any]) -> Any:
+    def average(values: Values) -> Values:
         return (values @ np.ones(draws, values.dtype)).astype(float) / draws
 
     with np.errstate(all="ignore"):
@@ -78,12 +79,12 @@ def loo_terms(log_likelihood: NDArray[Any]) -> NDArray[np.float64]:
     return np.column_stack([elpd + at_mean, shape, within + at_mean, mean + at_mean, at_mean])
 
 
-def error_of_sum(terms: NDArray[Any], weights: NDArray[Any]) -> float:
+def error_of_sum(terms: Values, weights: Values) -> float:
     """Give the standard error of a sum over people, where each term stands for several."""
     return float(np.sqrt(weights @ (terms - np.average(terms, weights=weights)) ** 2))
 
 
-def _smoothed(terms: NDArray[Any]) -> tuple[Any, Any]:
+def _smoothed(terms: Values) -> tuple[Values, Values]:
     """Give each row's elpd and Pareto k, by the method of Vehtari et al. (2024).
 
     This is tested against ArviZ, whose import and loop over rows take longer than most fits.
@@ -102,13 +103,13 @@ def _smoothed(terms: NDArray[Any]) -> tuple[Any, Any]:
     return logsumexp(log_weights + terms, 1) - logsumexp(log_weights, 1), shape
 
 
-def _pareto_fit(excess: NDArray[Any]) -> tuple[Any, Any]:
+def _pareto_fit(excess: Values) -> tuple[Values, Values]:
     """Fit a generalised Pareto's shape and scale to each sorted row (Zhang and Stephens, 2009)."""
     size = excess.shape[1]
     points, quartile = 30 + int(size**0.5), excess[:, int(size / 4 + 0.5) - 1, None]
     grid = 1 / excess[:, -1:] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
 
-    def shape_at(theta: Any) -> Any:
+    def shape_at(theta: Values) -> Values:
         return np.log1p(-theta[..., None] * excess).mean(-1)
 
     shapes = shape_at(grid.T).T

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+type Json = dict[str, Any]
+
 # The outputs of releases whose run.json listed no files, each with a pattern of how it begins.
 FORMER_OUTPUTS = {
     "fit.nc": rb"\A\x89HDF",
@@ -38,10 +40,10 @@ QUOTING_NOTES = {
 }
 
 
-def migrate(header: dict[str, Any], own: xr.Dataset, tree: xr.DataTree) -> tuple[Any, xr.Dataset]:
+def migrate(header: Json, own: xr.Dataset, tree: xr.DataTree) -> tuple[Json, xr.Dataset]:
     """Give a file's header and its own group as this release would have written them."""
     if own.attrs["format"] == 1:
-        _spell_out_priors(header["model"], header["facts"], tree["posterior"])
+        _spell_out_priors(header["model"], header["facts"], tree.children["posterior"])
         own = own.assign(drift=("monitored", np.zeros(own.sizes["monitored"])))
     if own.attrs["format"] < 3:
         _respell_formulas(header, tree)
@@ -52,7 +54,7 @@ def migrate(header: dict[str, Any], own: xr.Dataset, tree: xr.DataTree) -> tuple
     return header, own
 
 
-def _respell_formulas(header: dict[str, Any], tree: xr.DataTree) -> None:
+def _respell_formulas(header: Json, tree: xr.DataTree) -> None:
     """Formulas are now read as in R, so write each as what it meant when it was fitted."""
     from jaxbayes.data.formulas.former import respelled
 
@@ -74,7 +76,7 @@ def _respell_formulas(header: dict[str, Any], tree: xr.DataTree) -> None:
         design.update(today)
 
 
-def _spell_out_priors(model: dict[str, Any], facts: dict[str, Any], posterior: Any) -> None:
+def _spell_out_priors(model: Json, facts: Json, posterior: xr.DataTree) -> None:
     """Format 1 left some priors to defaults that have changed, so say what they were."""
     if model["name"] == "DiscreteSurvival" and model["inclusion"] is None:
         model["inclusion"] = [1, max(1, posterior.sizes.get("feature", 0) / 10)]

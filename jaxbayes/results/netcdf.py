@@ -10,7 +10,6 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
-from typing import Any
 
 import h5py
 import xarray as xr
@@ -25,10 +24,10 @@ SEAL_BYTES = len(MARK) + sha256().digest_size
 LENGTH_AT = {0: 40, 1: 44, 2: 28, 3: 28}
 
 
-def encode(tree: xr.DataTree | xr.Dataset, **options: Any) -> bytes:
+def encode(tree: xr.DataTree | xr.Dataset, encoding: dict | None = None) -> bytes:
     """Give the content of a sealed file."""
     file = io.BytesIO()
-    tree.to_netcdf(file, engine="h5netcdf", **options)
+    tree.to_netcdf(file, engine="h5netcdf", encoding=encoding)
     digest = sha256(file.getvalue()).digest()
     file.seek(0, io.SEEK_END)
     file.write(MARK + digest)

@@ -4,7 +4,7 @@ import io
 import json
 from dataclasses import asdict
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from jaxbayes.data.storage import Location
 from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError
 from jaxbayes.results import netcdf
-from jaxbayes.results.migration import migrate
+from jaxbayes.results.migration import Json, migrate
 from jaxbayes.results.posterior import Posterior
 from jaxbayes.run.job import RunInfo, Timing
 from jaxbayes.run.variables import Variable
@@ -35,7 +35,7 @@ class Origin(NamedTuple):
         rows: The columns that were fitted, if the file is to hold them.
     """
 
-    model: dict[str, Any]
+    model: Json
     facts: dict[str, object]
     fingerprint: str
     rows: pd.DataFrame | None = None

@@ -2,12 +2,12 @@
 
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import IO, Any
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
+from jaxtyping import Array, PyTree
 
 from jaxbayes_kernels.draws.keys import standard_key
 
@@ -15,7 +15,7 @@ from jaxbayes_kernels.draws.keys import standard_key
 type Bundle = dict[str, Any]
 
 
-def to_leaves(tree: Any) -> list[NDArray[Any]]:
+def to_leaves(tree: PyTree) -> list[np.ndarray]:
     """List a tree's arrays on the host, with random keys as their numbers."""
     return [
         np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
@@ -23,7 +23,7 @@ def to_leaves(tree: Any) -> list[NDArray[Any]]:
     ]
 
 
-def from_leaves(leaves: Sequence[Any], like: Any) -> Any:
+def from_leaves[Tree](leaves: Sequence[np.ndarray], like: Tree) -> Tree:
     """Undo `to_leaves`, given any tree of the same structure."""
     models, structure = jax.tree.flatten(like)
     return jax.tree.unflatten(
@@ -35,12 +35,12 @@ def from_leaves(leaves: Sequence[Any], like: Any) -> Any:
     )
 
 
-def numbered(name: str, leaves: Sequence[NDArray[Any]]) -> Bundle:
+def numbered(name: str, leaves: Sequence[np.ndarray]) -> Bundle:
     """Name a list of arrays, for a bundle."""
     return {f"{name} {at}": leaf for at, leaf in enumerate(leaves)}
 
 
-def listed(bundle: Mapping[str, Any], name: str) -> list[NDArray[Any]]:
+def listed(bundle: Bundle, name: str) -> list[np.ndarray]:
     """Undo `numbered`."""
     count = sum(key.rpartition(" ")[0] == name for key in bundle)
     return [bundle[f"{name} {at}"] for at in range(count)]
@@ -57,5 +57,5 @@ def read(content: bytes) -> Bundle:
         return dict(archive) | {"header": json.loads(archive["header"].item())}
 
 
-def _is_key(leaf: Any) -> bool:
+def _is_key(leaf: Array) -> bool:
     return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

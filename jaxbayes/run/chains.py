@@ -8,19 +8,23 @@ from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 from operator import itemgetter
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import NDArray
+from jax.sharding import Sharding
+from jax.stages import Compiled
+from jaxtyping import ArrayLike, PyTree
 
 from jaxbayes.errors import InputError, SamplingError
+from jaxbayes.parallel import usable_cores
 from jaxbayes.run import arrays, layout, memory
 from jaxbayes.run.arrays import Bundle
 from jaxbayes.run.hosts import ALONE, Hosts
 from jaxbayes.run.program import numerics, on_host
 from jaxbayes_kernels import Kernel, Pilot, Platform, Record, program
+from jaxbayes_kernels.contract import Revision
 from jaxbayes_kernels.draws.keys import derive_key
 from jaxbayes_kernels.program import Chunk, Span
 
@@ -49,11 +53,11 @@ class Chains:
     def __init__(
         self,
         kernel: Kernel | Pilot,
-        data: Any,
+        data: PyTree,
         count: int,
         seed: int,
         dtype: str,
-        devices: list[Any],
+        devices: list[jax.Device],
         hosts: Hosts = ALONE,
         saved: Bundle | None = None,
     ) -> None:
@@ -73,7 +77,7 @@ class Chains:
         with self._compiling():
             self.layout = layout.plan(self.kernel, self.host_data, count, self.platform, total)
         self._deal(self.layout.group_size)
-        workers = len(devices) if self.platform.accelerated else layout.usable_cores()
+        workers = len(devices) if self.platform.accelerated else usable_cores()
         self.pool = ThreadPoolExecutor(workers, "jaxbayes")
 
     def start(self, saved: Bundle | None = None) -> None:
@@ -87,12 +91,10 @@ class Chains:
         if saved:
             self._restore(saved)
             return
-        start, points = (
-            program.starter(self.kernel, self.platform),
-            layout.start_numbers(self.count),
-        )
+        start = program.starter(self.kernel, self.platform)
+        points = layout.start_numbers(self.count)
 
-        def inputs(group: int) -> tuple[Any, ...]:
+        def inputs(group: int) -> tuple[PyTree, ...]:
             own = points.take(self.numbers[group], mode="clip")
             return (own,), *self._copies[self.devices[group]]
 
@@ -105,7 +107,7 @@ class Chains:
             start.lower(*inputs(0)).compile()
         self.states = self.each_group(lambda group: start(*inputs(group)))
 
-    def data(self, group: int) -> Any:
+    def data(self, group: int) -> PyTree:
         """Give the copy of the data that is on a group's device."""
         return self._copies[self.devices[group]][1]
 
@@ -121,7 +123,7 @@ class Chains:
             work, self.each_group(lambda at: _fetched(self._advance(*self.inputs(at, work)), work))
         )
 
-    def inputs(self, group: int, work: Work) -> tuple[Any, ...]:
+    def inputs(self, group: int, work: Work) -> tuple[PyTree, ...]:
         """List the arguments of the compiled program."""
         return (
             self.numbers[group],
@@ -172,7 +174,7 @@ class Chains:
         """Go back to the end of warm-up, at this sweep, with a multiple of its step."""
         assert self.kernel.shorten is not None
         like = self.tuning, self.states[0]
-        warm: Any = arrays.from_leaves(arrays.listed(self._choices, WARM), like)
+        warm = arrays.from_leaves(arrays.listed(self._choices, WARM), like)
         self.sweep = sweep
         self._place(*self.kernel.shorten(step_factor, *warm))
 
@@ -181,7 +183,7 @@ class Chains:
         now = arrays.numbered("chains", self._leaves())
         return self._choices | now | {"sweep": np.array(self.sweep)}
 
-    def signature(self) -> Any:
+    def signature(self) -> object:
         """Return what replicates must share in order to advance in one call."""
         if self.lanes == 1:
             return None
@@ -196,18 +198,18 @@ class Chains:
         """Do some work for each group on the pool, and wait for it."""
         return list(self.pool.map(partial(self._in_worker, work), range(len(self.numbers))))
 
-    def _leaves(self) -> list[NDArray[Any]]:
+    def _leaves(self) -> list[np.ndarray]:
         return arrays.to_leaves((self.tuning, self._of_all_chains(self.states)))
 
-    def _in_worker(self, work: Callable[..., Any], *arguments: Any) -> Any:
+    def _in_worker[Result](self, work: Callable[..., Result], *arguments: int) -> Result:
         with numerics(self.dtype, self.devices[0]):
             return jax.block_until_ready(work(*arguments))
 
-    def _in_precision(self, leaf: Any) -> NDArray[Any]:
+    def _in_precision(self, leaf: ArrayLike) -> np.ndarray:
         leaf = np.asarray(leaf)
         return leaf.astype(self.dtype, copy=False) if leaf.dtype.kind == "f" else leaf
 
-    def _of_all_chains(self, groups: Sequence[Any]) -> Any:
+    def _of_all_chains[Tree](self, groups: Sequence[Tree]) -> Tree:
         """Join this host's groups of a tree with every other host's, and drop the spares."""
         own = [
             np.concatenate(leaves) if len(leaves) > 1 else leaves[0]
@@ -221,7 +223,7 @@ class Chains:
             own = [np.concatenate(leaves) for leaves in zip(*everyone, strict=True)]
         return arrays.from_leaves([leaf[: self.count] for leaf in own], groups[0])
 
-    def _choose(self, pilot: Pilot, device: Any, saved: Bundle | None) -> Kernel:
+    def _choose(self, pilot: Pilot, device: jax.Device, saved: Bundle | None) -> Kernel:
         inputs = self.seed, jax.device_put(self.host_data, device)
         with self._compiling():
             lowered = program.explorer(pilot, self.platform).lower(*inputs)
@@ -239,13 +241,13 @@ class Chains:
             )
         return kernel
 
-    def _revision(self, share: float, *tuning_and_states: Any) -> Any:
-        revise: Any = self.kernel.revise
+    def _revision(self, share: float, tuning: PyTree, states: PyTree) -> Revision:
+        assert self.kernel.revise is not None
         with on_host(self.dtype):
-            return revise(share, *tuning_and_states, self.host_data)
+            return self.kernel.revise(share, tuning, states, self.host_data)
 
     def _restore(self, saved: Bundle) -> None:
-        like: Any = self.tuning, self.layout.state
+        like = self.tuning, self.layout.state
         for share in saved["revisions"].tolist():
             before = arrays.listed(saved, f"revision {share}")
             revision = self._revision(share, *arrays.from_leaves(before, like))
@@ -256,7 +258,7 @@ class Chains:
         self._choices["revisions"], self.sweep = saved["revisions"], int(saved["sweep"])
         self._place(*arrays.from_leaves(arrays.listed(saved, "chains"), like))
 
-    def _place(self, tuning: Any, states: Any) -> None:
+    def _place(self, tuning: PyTree, states: PyTree) -> None:
         """Deal all chains' states to this host's groups, and compile for them."""
         self.tuning = tuning
         with self._compiling():
@@ -282,7 +284,7 @@ class Chains:
         yield
         self.compile_seconds += time.perf_counter() - began
 
-    def _compile(self, state: Any) -> None:
+    def _compile(self, state: PyTree) -> None:
         """Compile for states of this shape. On an accelerator, shrink the groups until they fit."""
         compiled = self._compile_group(state)
         if not self.platform.accelerated:
@@ -304,17 +306,15 @@ class Chains:
             self._deal(-(-size // parts))
             compiled = self._compile_group(state)
 
-    def _compile_group(self, state: Any) -> Any:
+    def _compile_group(self, state: PyTree) -> Compiled:
         adapts = self.kernel.adapt is not None and not self.adapts_on_host
         self._advance = program.advancer(
             self.kernel, self.layout.chunk_records, adapts, self.platform, self.lanes > 1
         )
-        sharding, lanes = (
-            self._copies[self.devices[0]][0].sharding,
-            (self.lanes,) * (self.lanes > 1),
-        )
+        sharding = self._copies[self.devices[0]][0].sharding
+        lanes = (self.lanes,) if self.lanes > 1 else ()
 
-        def shaped(tree: Any, *leading: int, placed: Any = sharding) -> Any:
+        def shaped(tree: PyTree, *leading: int, placed: Sharding | None = sharding) -> PyTree:
             return jax.tree.map(
                 lambda leaf: jax.ShapeDtypeStruct(
                     (*lanes, *leading, *leaf.shape), leaf.dtype, sharding=placed
@@ -331,12 +331,10 @@ class Chains:
     def _explain_failure(self, chain: int, work: Work) -> NoReturn:
         """Replay the failed chunk block by block, to name the one at fault."""
         state = jax.tree.map(itemgetter(chain), self._of_all_chains(self.states))
-        run_block, sweeps = (
-            jax.jit(self.kernel.run_block, static_argnums=0),
-            work.records * work.thin,
-        )
+        run_block = jax.jit(self.kernel.run_block, static_argnums=0)
+        sweeps = work.records * work.thin
 
-        def first_fault(state: Any) -> str:
+        def first_fault(state: PyTree) -> str:
             if not program.all_finite(state):
                 return "at its start"
             for sweep in range(self.sweep, self.sweep + sweeps):

@@ -116,7 +116,9 @@ class Checkpoint:
     def _draws(self, last: int) -> Iterator[Bundle]:
         for number in range(1, last + 1):
             earlier = number == last and last > 1
-            mend = f"Delete state-{last:06}.npz to resume from the save before it." * earlier
+            mend = (
+                f"Delete state-{last:06}.npz to resume from the save before it." if earlier else ""
+            )
             yield self.hosts.by_first(lambda: self._read(self._file("draws", number), mend)) or {}  # noqa: B023
 
     def _read(self, path: Any, mend: str) -> Bundle:

@@ -14,6 +14,7 @@ from typing import Any, Literal
 import jax
 import numpy as np
 import pyarrow
+from jaxtyping import PyTree
 
 type Kind = Literal["run", "output"]
 
@@ -23,7 +24,7 @@ _known: dict[Kind, set[Hashable]] = {kind: set() for kind in MOST_SHAPES}
 _lock = threading.Lock()
 
 
-def make_room(kind: Kind, code: Hashable, arguments: Any) -> None:
+def make_room(kind: Kind, code: Hashable, arguments: PyTree) -> None:
     """Announce that some code is about to run on these arguments."""
     key = code, *map(np.shape, jax.tree.leaves(arguments))
     with _lock:
@@ -50,7 +51,7 @@ def mend_disk_cache() -> None:
 
     read = compilation_cache.get_executable_and_time
 
-    def read_or_delete(key: str, *arguments: Any, **keywords: Any) -> Any:
+    def read_or_delete(key: str, *arguments: Any, **keywords: Any) -> object:
         try:
             return read(key, *arguments, **keywords)
         except OSError:

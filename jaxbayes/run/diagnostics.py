@@ -4,8 +4,6 @@ The first two are ArviZ's estimators, and are tested against it. ArviZ loops ove
 which for a large graph takes about as long as sampling it.
 """
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -15,8 +13,6 @@ from scipy.special import ndtri
 from jaxbayes.parallel import by_blocks
 from jaxbayes.run.layout import MANY_CHAINS, start_numbers
 
-type Draws = NDArray[Any]
-
 # Draws are judged by their ranks, and by those of their distances from the median.
 KINDS = "bulk", "folded"
 BY_KIND = "ess", "r_hat", "drift", "drift_error"
@@ -25,12 +21,12 @@ FEWEST_DRAWS = 8
 TAIL = 0.05
 
 
-def diagnose(draws: Draws, entries: NDArray[np.intp]) -> pd.DataFrame:
+def diagnose(draws: np.ndarray, entries: NDArray[np.intp]) -> pd.DataFrame:
     """Diagnose some entries of chain × draw × entry. With too few draws the figures are NaN."""
     if draws.shape[1] < FEWEST_DRAWS or not len(entries):
         return pd.DataFrame(np.nan, entries, COLUMNS).assign(constant=False)
     figures = by_blocks(
-        lambda some: _diagnose_slab(draws[..., entries[some]]), len(entries), draws[..., 0].size
+        lambda some: _diagnose_block(draws[..., entries[some]]), len(entries), draws[..., 0].size
     )
     return pd.DataFrame(figures, entries, COLUMNS).astype({"constant": bool})
 
@@ -40,7 +36,7 @@ def compared_groups(chains: int) -> NDArray[np.integer]:
     return start_numbers(chains).repeat(2) if chains >= MANY_CHAINS else np.arange(2 * chains)
 
 
-def _diagnose_slab(draws: Draws) -> Draws:
+def _diagnose_block(draws: np.ndarray) -> np.ndarray:
     chains, length, entries = draws.shape
     half = length // 2
     by_entry = np.moveaxis(draws, -1, 0)
@@ -63,7 +59,7 @@ def _diagnose_slab(draws: Draws) -> Draws:
     return np.column_stack([*figures, np.minimum(*tails), values.std(1, dtype=float), constant])
 
 
-def _normal_scores(values: Draws) -> tuple[Draws, Draws]:
+def _normal_scores(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's normal scores, with ties at their average rank, and the sorted rows."""
     size = values.shape[1]
     order = values.argsort(axis=1) + size * np.arange(len(values))[:, None]
@@ -78,7 +74,7 @@ def _normal_scores(values: Draws) -> tuple[Draws, Draws]:
     return scores.reshape(values.shape), ordered
 
 
-def _r_hat(halves: Draws) -> Draws:
+def _r_hat(halves: np.ndarray) -> np.ndarray:
     """Compare half chains or, where many chains share starting points, the groups that do."""
     chains, length = halves.shape[1] // 2, halves.shape[2]
     groups = compared_groups(chains)
@@ -90,7 +86,7 @@ def _r_hat(halves: Draws) -> Draws:
         return np.where(between < 1e-20, floor, floor + between / within) ** 0.5
 
 
-def _drift(halves: Draws) -> tuple[Draws, Draws]:
+def _drift(halves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the mean change from a chain's first half to its second in sds, and its standard error.
 
     That comes from the differences between chains, since a drift would lower an ESS and so excuse
@@ -102,7 +98,7 @@ def _drift(halves: Draws) -> tuple[Draws, Draws]:
     return changes.mean(1), changes.std(1) / np.sqrt(max(chains - 1, 1))
 
 
-def _ess(halves: Draws) -> Draws:
+def _ess(halves: np.ndarray) -> np.ndarray:
     """Estimate by Geyer's initial monotone sequence."""
     entries, count, length = halves.shape
     size = count * length

@@ -63,7 +63,7 @@ class Hosts:
         client.key_value_delete(f"jaxbayes/{turn - 1}/{self.number}/")
         return everyone
 
-    def votes(self, value: Any) -> list[Any]:
+    def votes[Value](self, value: Value) -> list[Value]:
         """Give every host each one's value, which must convert to JSON."""
         return [bundle["header"] for bundle in self.gather({"header": value})]
 
@@ -77,7 +77,7 @@ class Hosts:
         except SHARED_ERRORS as error:
             failure = error
         kind = [isinstance(failure, each) for each in SHARED_ERRORS]
-        kind, message, has_result = self.votes([kind, str(failure), result is not None])[0]
+        kind, message, has_result = self.votes((kind, str(failure), result is not None))[0]
         if any(kind):
             raise failure or SHARED_ERRORS[kind.index(True)](message)
         return self.gather(result or {})[0] if has_result else None
@@ -98,9 +98,17 @@ def join_cluster(
 ) -> Hosts:
     """Join a distributed job, before anything else uses JAX.
 
-    `coordinator` is the first process's "host:port", and is the only address that it listens on
-    unless `JAX_COORDINATOR_BIND_ADDRESS` names another. With none of the three, they are taken
-    from Slurm, Open MPI or a Cloud TPU.
+    With no argument, all three are taken from Slurm, Open MPI or a Cloud TPU.
+
+    Args:
+        coordinator: The first process's "host:port". It listens on that address alone, unless
+            `JAX_COORDINATOR_BIND_ADDRESS` names another.
+        processes: How many there are.
+        process: This one's number, from 0.
+
+    Example:
+        jb.join_cluster("127.0.0.1:8476", processes=2, process=0)
+        fit = model.fit(table, distributed=True)
     """
     given, devices = (coordinator, processes, process), None
     if given == (None, None, None):

@@ -5,16 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-import numpy as np
 import pandas as pd
 from jaxtyping import PyTree
 
 from jaxbayes.run.checkpoint import Checkpoint, Saved
 from jaxbayes.run.settings import Settings
-from jaxbayes.run.variables import Coords, Variable
+from jaxbayes.run.variables import Coords, Draws, Variable
 from jaxbayes_kernels import Kernel, Pilot
 
-type Draws = dict[str, np.ndarray]
 type Stop = Literal["converged", "draws", "max_draws", "divergences", "interrupted"]
 
 

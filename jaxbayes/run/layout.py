@@ -1,11 +1,13 @@
 """How chains are divided among cores and devices, and sweeps into chunks."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
+from numpy.typing import NDArray
 
 from jaxbayes.parallel import usable_cores
 from jaxbayes_kernels import Kernel, Platform, Record
@@ -29,35 +31,35 @@ LONGEST_CHUNK = 1024
 TRANSFER_BYTES = 2**24
 
 
-def default_chains(devices: list[Any], hosts: int = 1) -> int:
+def default_chains(devices: list[jax.Device], hosts: int = 1) -> int:
     """Choose a number of chains that keeps the devices busy."""
     if not Platform.of(devices[0]).accelerated:
         return max(min(max(usable_cores(), 4), 8), hosts)
     return max(ACCELERATOR_CHAINS, hosts * len(devices))
 
 
-def start_numbers(chains: int) -> Any:
+def start_numbers(chains: int) -> NDArray[np.uint32]:
     """Say which starting point each chain takes."""
     numbers = np.arange(chains, dtype=np.uint32)
     return numbers * START_GROUPS // chains if chains >= MANY_CHAINS else numbers
 
 
-def tree_bytes(tree: Any) -> int:
+def tree_bytes(tree: PyTree) -> int:
     """Add up the sizes of arrays, or of their shapes."""
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def shapes(tree: Any) -> Any:
+def shapes(tree: PyTree) -> Hashable:
     """Describe a tree's structure and shapes, in a form that can be compared and hashed."""
     leaves, structure = jax.tree.flatten(tree)
     return structure, tuple(map(np.shape, leaves))
 
 
-def lanes(data: Any, platform: Platform) -> int:
+def lanes(data: PyTree, platform: Platform) -> int:
     """Say how many replicates of this data are best vmapped together."""
     size = 4 * sum(map(np.size, jax.tree.leaves(data))) or 1
-    room = REPLICATE_BYTES if platform.accelerated else CPU_GROUP_BYTES // 4
-    return int(np.clip(room // size, 1, MOST_LANES))
+    capacity = REPLICATE_BYTES if platform.accelerated else CPU_GROUP_BYTES // 4
+    return int(np.clip(capacity // size, 1, MOST_LANES))
 
 
 @dataclass(frozen=True)
@@ -72,28 +74,27 @@ class Layout:
         chunk_records: The most records in one call.
     """
 
-    state: Any
+    state: PyTree
     record: Record
     group_size: int
     chunk_sweeps: int
     chunk_records: int
 
 
-def plan(kernel: Kernel, data: Any, chains: int, platform: Platform, devices: int) -> Layout:
+def plan(kernel: Kernel, data: PyTree, chains: int, platform: Platform, devices: int) -> Layout:
     """Divide a run among so many devices, without compiling or allocating anything."""
     state = jax.eval_shape(partial(start_chain, kernel), np.uint32(0), np.uint32(0), data)
     record = jax.eval_shape(kernel.record, state, data)
     work = tree_bytes((state, data))
     draw_bytes = tree_bytes(record.draws)
+    sweeps, chain_bytes = int(np.clip(CHUNK_WORK_BYTES // work, 1, LONGEST_CHUNK)), CHUNK_DRAW_BYTES
     if platform.accelerated:
         group_size = -(-chains // devices)
-        records = int(np.clip(TRANSFER_BYTES // (group_size * draw_bytes), 1, LONGEST_CHUNK))
-        return Layout(state, record, group_size, LONGEST_CHUNK, records)
-    if kernel.adapt and work <= CPU_ADAPTING_BYTES:
+        sweeps, chain_bytes = LONGEST_CHUNK, TRANSFER_BYTES // group_size
+    elif kernel.adapt and work <= CPU_ADAPTING_BYTES:
         group_size = chains
     else:
         largest = max(1, min(CPU_GROUP_BYTES // work, chains // 8))
         group_size = max(size for size in range(1, largest + 1) if chains % size == 0)
-    sweeps = int(np.clip(CHUNK_WORK_BYTES // work, 1, LONGEST_CHUNK))
-    records = int(np.clip(CHUNK_DRAW_BYTES // draw_bytes, 1, sweeps))
+    records = int(np.clip(chain_bytes // draw_bytes, 1, sweeps))
     return Layout(state, record, group_size, sweeps, records)

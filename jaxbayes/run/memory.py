@@ -1,10 +1,10 @@
 """The memory that a run may use, on the host and on an accelerator."""
 
 from pathlib import Path
-from typing import Any
 
 import jax
 import psutil
+from jax.stages import Compiled
 
 GB = 10**9
 # Where a container finds its limit, under cgroups 2 and 1.
@@ -27,7 +27,8 @@ def room_on(device: jax.Device) -> int:
     return int(DEVICE_SHARE * (limit or free_on_host()))
 
 
-def working_bytes(compiled: Any) -> int:
+def working_bytes(compiled: Compiled) -> int:
     """Count the bytes that one call of a compiled program adds to its arguments."""
     sizes = compiled.memory_analysis()
+    assert sizes is not None
     return int(sizes.temp_size_in_bytes + sizes.output_size_in_bytes)

@@ -1,12 +1,13 @@
 """The precision and the device of compiled code, and compiled functions on the host."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, partial
-from typing import Any
 
 import jax
 from jax.extend.backend import backends
+from jax.stages import Wrapped
+from jaxtyping import PyTree
 
 from jaxbayes.run import compiled
 from jaxbayes_kernels import Platform
@@ -35,10 +36,12 @@ def on_host(dtype: str) -> AbstractContextManager[None]:
     return numerics(dtype, host_device())
 
 
-def host_call(function: Callable[..., Any], dtype: str, *fixed: Any) -> Callable[..., Any]:
+def host_call(
+    function: Callable[..., object], dtype: str, *fixed: Hashable
+) -> Callable[..., PyTree]:
     """Compile a function for the host, with its first arguments fixed. It returns NumPy arrays."""
 
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: PyTree) -> PyTree:
         compiled.make_room("output", (function, dtype, fixed), arguments)
         with on_host(dtype):
             return jax.device_get(_host_program(active_platform(), function, *fixed)(*arguments))
@@ -47,5 +50,5 @@ def host_call(function: Callable[..., Any], dtype: str, *fixed: Any) -> Callable
 
 
 @lru_cache(maxsize=64)
-def _host_program(platform: Platform, function: Callable[..., Any], *fixed: Any) -> Any:
+def _host_program(platform: Platform, function: Callable[..., object], *fixed: Hashable) -> Wrapped:
     return platform.jit(partial(function, *fixed))

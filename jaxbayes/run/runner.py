@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
 
 from jaxbayes.run import compiled, program
 from jaxbayes.run.chains import Work, advance_together
@@ -60,7 +59,7 @@ def run_together(tasks: Sequence[Task]) -> list[Outcome]:
 def _drive(schedules: list[Schedule], show: Show, signals: list[int]) -> None:
     hosts = schedules[0].settings.hosts
     while running := [each for each in schedules if each.stop is None]:
-        steps: dict[tuple[Work, Any], list[Schedule]] = defaultdict(list)
+        steps: dict[tuple[Work, object], list[Schedule]] = defaultdict(list)
         for schedule in running:
             if work := schedule.next_work():
                 steps[work, schedule.chains.signature()].append(schedule)
@@ -78,10 +77,11 @@ def _drive(schedules: list[Schedule], show: Show, signals: list[int]) -> None:
             received = set().union(*by_host)
             for schedule, chunk in zip(together, chunks, strict=True):
                 schedule.keep(work, chunk, max(times))
-            for schedule in running if received else together * dues[0]:
-                schedule.save()
+            if received or dues[0]:
+                for schedule in running if received else together:
+                    schedule.save()
             if signal.SIGTERM in received:
-                log.info("Stopped on SIGTERM." + " Run again to resume." * bool(checkpoint))
+                log.info("Stopped on SIGTERM." + (" Run again to resume." if checkpoint else ""))
                 raise SystemExit(128 + signal.SIGTERM)
             if received:
                 raise KeyboardInterrupt

@@ -9,10 +9,10 @@ import secrets
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from jaxbayes.errors import InputError, warn_of
 from jaxbayes.run import layout
@@ -21,7 +21,7 @@ from jaxbayes.run.checkpoint import Saved
 from jaxbayes.run.job import Extension, Outcome, RunInfo, Stop, Task, Timing
 from jaxbayes.run.steadying import Steadying
 from jaxbayes.run.store import Store, ThinnedStore, affordable_draws, affordable_thinned_draws
-from jaxbayes.run.variables import Variable
+from jaxbayes.run.variables import Draws, Variable
 from jaxbayes.run.verdict import Judge, passes
 from jaxbayes_kernels import Record
 from jaxbayes_kernels.contract import DIVERGING
@@ -123,11 +123,11 @@ class Schedule:
         self.status = self._phase, store.sweeps, target
         if store.sweeps == self.since > 0:
             store.split()
-        if store.records == store.room:
+        if store.records == store.capacity:
             store.halve()
         records = min(
             -(-(target - store.sweeps) // store.thin),
-            store.room - store.records,
+            store.capacity - store.records,
             chains.layout.chunk_records,
             max(1, min(chains.layout.chunk_sweeps, self.pace) // store.thin),
         )
@@ -211,7 +211,7 @@ class Schedule:
             return self.since
         return self.last_sweep if self.settings.draws else min(self.check, self.last_sweep)
 
-    def _draws(self) -> dict[str, Any]:
+    def _draws(self) -> Draws:
         # A batch of draws may overshoot the number asked for.
         return {
             name: kept[:, : self.settings.draws]
@@ -286,7 +286,7 @@ class Schedule:
                 chains.count,
                 wanted,
                 self.settings.memory_gb,
-                self.steadying.room,
+                self.steadying.capacity,
             )
         )
         thin = -(-self.last_sweep // records) if wanted else 1
@@ -296,8 +296,8 @@ class Schedule:
             if self.task.extension:
                 raise InputError(f"{need}. Raise memory_gb.")
             warn_of([f"{need}, so one in {thin} is kept. Raise memory_gb to keep more."])
-        room = records if wanted else records + records % 2
-        self.store = Store(shapes._replace(draws=whole), chains.count, room, self.batch, thin)
+        capacity = records if wanted else records + records % 2
+        self.store = Store(shapes._replace(draws=whole), chains.count, capacity, self.batch, thin)
         self.thinned = ThinnedStore(wide, chains.count, wide_records)
 
     def _snapshot(self, after: int) -> Saved:
@@ -327,5 +327,5 @@ class Schedule:
         self.seconds[name] += time.perf_counter() - self.chains.compile_seconds - began
 
 
-def _diverged(draws: Mapping[str, Any]) -> bool:
-    return DIVERGING in draws and bool(draws[DIVERGING].any())
+def _diverged(draws: Mapping[str, ArrayLike]) -> bool:
+    return DIVERGING in draws and bool(np.any(draws[DIVERGING]))

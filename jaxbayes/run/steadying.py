@@ -23,7 +23,7 @@ class Steadying(NamedTuple):
 
     cheap_sweeps: int = 0
     ess: float = 0
-    room: int = 0
+    capacity: int = 0
 
     @classmethod
     def of(cls, job: Job, settings: Settings, chains: int, batch: int, values: int) -> Self:
@@ -32,8 +32,8 @@ class Steadying(NamedTuple):
             return cls()
         affordable = CHEAP_SECONDS / (job.sweep_seconds + VALUE_SECONDS * values)
         cheap = int(min(affordable, STEADY_DRAWS / batch) / chains)
-        room = max(cheap * batch, math.ceil(DRAWS_AN_ESS * job.steady_ess / chains))
-        return cls(cheap, job.steady_ess, room)
+        capacity = max(cheap * batch, math.ceil(DRAWS_AN_ESS * job.steady_ess / chains))
+        return cls(cheap, job.steady_ess, capacity)
 
     def sweeps(self, done: int, tail_ess: float) -> int:
         """Say how many sweeps are enough, given the least tail ESS of those done."""

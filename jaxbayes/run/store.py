@@ -3,15 +3,16 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from jaxtyping import Array
 
 from jaxbayes.errors import InputError
 from jaxbayes.run.arrays import Bundle, listed, numbered
 from jaxbayes.run.memory import GB, free_on_host
+from jaxbayes.run.variables import Draws
 from jaxbayes_kernels import Record
+from jaxbayes_kernels.shapes import Positions
 
 DEFAULT_BUDGET = 3 * GB // 4
 # A store that has just been halved must still be able to show an ESS of 400.
@@ -58,16 +59,12 @@ def affordable_thinned_draws(draw_bytes: int, chains: int, most: int) -> int:
     return max(min(most, DEFAULT_BUDGET // draw_bytes) // chains, FEWEST_THINNED_CHAIN_DRAWS)
 
 
-def _piece(
-    kind: str, draws: Mapping[str, NDArray[Any]], sweeps: NDArray[Any], after: int
-) -> Bundle:
+def _piece(kind: str, draws: Draws, sweeps: Positions, after: int) -> Bundle:
     window = slice(np.searchsorted(sweeps, after, "right"), len(sweeps))
     return numbered(kind, [sweeps[window], *(kept[:, window] for kept in draws.values())])
 
 
-def _fill(
-    kind: str, draws: Mapping[str, NDArray[Any]], sweeps: NDArray[Any], piece: Bundle
-) -> None:
+def _fill(kind: str, draws: Draws, sweeps: Positions, piece: Bundle) -> None:
     made, *values = listed(piece, kind)
     _, places, chosen = np.intersect1d(sweeps, made, return_indices=True)
     for kept, each in zip(draws.values(), values, strict=True):
@@ -77,22 +74,22 @@ def _fill(
 class ThinnedStore:
     """Evenly spaced draws of what is too wide to keep whole, such as each person's parameters."""
 
-    def __init__(self, shapes: Mapping[str, Any], chains: int, records: int) -> None:
+    def __init__(self, shapes: Mapping[str, Array], chains: int, records: int) -> None:
         self._draws = {
             name: np.empty((chains, records, *leaf.shape), leaf.dtype)
             for name, leaf in shapes.items()
         }
-        self._room = records
+        self._capacity = records
         self.clear()
 
     def clear(self) -> None:
         """Forget every draw."""
         self._sweeps, self._spacing = np.zeros(0, int), 1
 
-    def append(self, draws: Mapping[str, Any], sweeps: NDArray[Any]) -> None:
+    def append(self, draws: Mapping[str, Array], sweeps: Positions) -> None:
         """Keep those of chain × record draws, made at these sweeps, that fit the spacing."""
         everything = np.concatenate([self._sweeps, sweeps])
-        while (everything % self._spacing == 0).sum() > self._room:
+        while (everything % self._spacing == 0).sum() > self._capacity:
             self._spacing *= 2
         old, new = (np.flatnonzero(each % self._spacing == 0) for each in (self._sweeps, sweeps))
         for name, kept in self._draws.items():
@@ -102,7 +99,7 @@ class ThinnedStore:
             kept[:, len(old) : len(old) + len(new)] = draws[name][:, new]
         self._sweeps = everything[everything % self._spacing == 0]
 
-    def draws(self, since: int) -> dict[str, NDArray[Any]]:
+    def draws(self, since: int) -> Draws:
         """View the draws made after this many sweeps, as chain × draw × their own axes."""
         window = slice(np.searchsorted(self._sweeps, since, "right"), len(self._sweeps))
         return {name: kept[:, window] for name, kept in self._draws.items()}
@@ -130,9 +127,9 @@ class _Stretch:
 
     first_sweep: int
     count: int
-    sums: dict[str, NDArray[Any]]
+    sums: Draws
 
-    def add(self, count: int, sums: dict[str, NDArray[Any]]) -> None:
+    def add(self, count: int, sums: Draws) -> None:
         self.count += count
         self.sums = {name: total + sums[name] for name, total in self.sums.items()}
 
@@ -141,7 +138,7 @@ class Store:
     """Draws as chain × draw × entry, and running sums. When full, it drops every other record."""
 
     def __init__(self, shapes: Record, chains: int, records: int, batch: int, thin: int) -> None:
-        self.room, self.batch, self._first_thin = records, batch, thin
+        self.capacity, self.batch, self._first_thin = records, batch, thin
         self._draws = {
             name: np.empty((chains, records, batch, math.prod(leaf.shape) // batch), leaf.dtype)
             for name, leaf in shapes.draws.items()
@@ -197,7 +194,7 @@ class Store:
         """Start new running sums here."""
         self._stretches.append(self._new_stretch())
 
-    def draws(self, since: int = 0) -> dict[str, NDArray[Any]]:
+    def draws(self, since: int = 0) -> Draws:
         """View the draws made after this many sweeps."""
         window = slice(since // self.thin, self.records)
         return {
@@ -205,7 +202,7 @@ class Store:
             for name, kept in self._draws.items()
         }
 
-    def averages(self, since: int = 0) -> dict[str, NDArray[Any]]:
+    def averages(self, since: int = 0) -> Draws:
         """Average the terms recorded after a marked sweep."""
         kept = [stretch for stretch in self._stretches if stretch.first_sweep >= since]
         count = sum(stretch.count for stretch in kept)
@@ -242,7 +239,7 @@ class Store:
         """Put back those of a piece's draws that are still kept."""
         _fill("whole", self._draws, self._kept_sweeps(), piece)
 
-    def _kept_sweeps(self) -> NDArray[Any]:
+    def _kept_sweeps(self) -> Positions:
         return self.thin * np.arange(1, self.records + 1)
 
     def _new_stretch(self) -> _Stretch:

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from jaxbayes_kernels.shapes import evenly_spaced
 
 type Coords = Mapping[str, Sequence[Any]]
+# Arrays by variable, with chain and draw as their first axes.
+type Draws = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Variable:
         names = [f"{name}[{', '.join(cell)}]" if cell else name for cell in cells]
         return np.array(names, object)[self.positions(coords)]
 
-    def expand(self, recorded: NDArray[Any], coords: Coords) -> NDArray[Any]:
+    def expand(self, recorded: np.ndarray, coords: Coords) -> np.ndarray:
         """Turn chain × draw × entry into chain × draw × `dims`."""
         shape = self.shape(coords)
         if self.symmetry is None:

@@ -1,16 +1,16 @@
 """The one rule that both stops a run and says whether it converged."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtri, stdtrit
 
-from jaxbayes.run.diagnostics import KINDS, Draws, compared_groups, diagnose
+from jaxbayes.run.diagnostics import KINDS, compared_groups, diagnose
 from jaxbayes.run.transients import only_approaching
-from jaxbayes.run.variables import Variable
+from jaxbayes.run.variables import Draws, Variable
+from jaxbayes_kernels.shapes import Values
 
 LEAST_ESS = 400
 R_HAT_LIMIT = 1.01
@@ -24,14 +24,14 @@ PROBABILITY_ERROR = 0.025
 RARE = PROBABILITY_ERROR / 2
 
 
-def r_hat_limit(ess: Any, chains: int, quantities: int) -> Any:
+def r_hat_limit(ess: Values, chains: int, quantities: int) -> Values:
     """Widen 1.01 to what the worst of this many converged quantities reaches by chance."""
     groups = len(np.unique(compared_groups(chains)))
     extreme = chdtri(groups - 1, R_HAT_ALARMS / (len(KINDS) * quantities)) * groups / (groups - 1)
     return np.maximum(R_HAT_LIMIT, np.sqrt(1 + extreme / np.maximum(ess, LEAST_ESS)))
 
 
-def drift_limit(error: Any, chains: int, quantities: int) -> Any:
+def drift_limit(error: Values, chains: int, quantities: int) -> Values | float:
     """Give the drift that the worst of this many converged quantities reaches by chance."""
     if chains == 1:
         return np.inf
@@ -85,11 +85,11 @@ class Judge:
             for name, entries in self.monitored.items()
         }
 
-    def screen(self, draws: Mapping[str, Draws]) -> pd.DataFrame:
+    def screen(self, draws: Draws) -> pd.DataFrame:
         """Assess only the entries that did worst so far. While they fail, so does the whole."""
         return self._assess(draws, self._watched)
 
-    def examine(self, draws: Mapping[str, Draws]) -> pd.DataFrame:
+    def examine(self, draws: Draws) -> pd.DataFrame:
         """Assess every monitored entry."""
         table = self._assess(draws, self.monitored)
         worst = table.shortfall.nlargest(4 * WATCHED).index.to_frame(index=False)
@@ -98,7 +98,7 @@ class Judge:
         }
         return table
 
-    def may_drop(self, draws: Mapping[str, Draws], kept: int) -> bool:
+    def may_drop(self, draws: Draws, kept: int) -> bool:
         """Say whether what fails in these draws is only the approach to the last so many."""
         table = self.examine(draws)
         worst = table.shortfall[table.shortfall > 1].nlargest(WATCHED).index
@@ -107,9 +107,7 @@ class Judge:
         failing = np.stack([draws[name][..., entry] for name, entry in worst], -1)
         return only_approaching(failing[:, :-kept], failing[:, -kept:])
 
-    def _assess(
-        self, draws: Mapping[str, Draws], entries: Mapping[str, NDArray[np.intp]]
-    ) -> pd.DataFrame:
+    def _assess(self, draws: Draws, entries: Mapping[str, NDArray[np.intp]]) -> pd.DataFrame:
         chains = len(next(iter(draws.values())))
         tables = {
             name: assess(
@@ -122,9 +120,7 @@ class Judge:
         }
         return pd.concat(tables, names=["variable", "entry"])
 
-    def _eligible(
-        self, name: str, entries: NDArray[np.intp], draws: Mapping[str, Draws]
-    ) -> NDArray[np.intp]:
+    def _eligible(self, name: str, entries: NDArray[np.intp], draws: Draws) -> NDArray[np.intp]:
         variable = self.variables[name]
         if not (variable.indicator or variable.gate):
             return entries

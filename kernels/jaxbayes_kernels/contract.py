@@ -1,7 +1,7 @@
 """What a sampler gives the runner: a few pure functions over NamedTuples of arrays."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 from jaxtyping import Array, PRNGKeyArray, PyTree
@@ -37,7 +37,7 @@ class Record(NamedTuple):
     averages: dict[str, Array]
 
 
-def _no_tuning(data: object) -> Any:
+def _no_tuning(data: object) -> PyTree:
     return ()
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import jax
+from jax.stages import Wrapped
 
-COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+COMPILER_OPTIONS: dict[str, dict[str, int]] = {
     # On the graph kernels, level 1 compiles in half the time of the default and runs no slower.
     "cpu": {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512},
 }
@@ -46,7 +47,7 @@ class Platform:
         """
         return "default" if self.name == "cpu" else "highest"
 
-    def jit(self, function: Callable[..., Any]) -> Any:
+    def jit(self, function: Callable[..., object]) -> Wrapped:
         """Compile a function with the options that suit samplers here."""
         return jax.jit(function, compiler_options=COMPILER_OPTIONS.get(self.name))
 

@@ -59,7 +59,7 @@ def test_truncated_normal_and_its_reflection(interval, dtype):
     uniform = jax.random.uniform(jax.random.key(1), (COUNT,), dtype)
     refresh = jnp.arange(COUNT) % 10 == 0
     one_sided = None if interval[1] == np.inf else upper
-    moved = jax.jit(draws.reflect_truncated_normal)(sample, lower, one_sided, uniform, refresh)
+    moved = jax.jit(draws.antithetic_truncated_normal)(sample, lower, one_sided, uniform, refresh)
     assert_truncated_normal(moved, *ends)
     assert stats.spearmanr(sample, moved).statistic < -0.85
 

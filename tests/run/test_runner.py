@@ -156,7 +156,7 @@ def test_a_seed_fixes_the_draws_however_the_work_is_divided(monkeypatch, capsys)
     plain = sample(job())
     assert not capsys.readouterr().err
     monkeypatch.setattr(layout, "LONGEST_CHUNK", 7)
-    monkeypatch.setattr(layout, "usable_cores", lambda: 1)
+    monkeypatch.setattr("jaxbayes.run.chains.usable_cores", lambda: 1)
     np.testing.assert_array_equal(sample(job(), progress=True).draws["x"], plain.draws["x"])
     assert "Sampling" in capsys.readouterr().err
     assert (sample(job(), seed=2, draws=10).draws["x"] != plain.draws["x"][:, :10]).all()

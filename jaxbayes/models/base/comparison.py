@@ -14,6 +14,12 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
 
     Regressions and survival models of the same rows are ranked by LOO, best first, with DIC beside
     it. `elpd_diff` is the distance from the best, and `se_diff` its standard error.
+
+    Args:
+        fits: Two or more, by name.
+
+    Example:
+        jb.compare(jb.fit_many({"logit": one, "probit": other}, table))
     """
     if (
         not isinstance(fits, Mapping)

@@ -153,7 +153,7 @@ class Fit(Posterior, ABC):
 
         Args:
             draws: How many more for each chain.
-            settings: Any of `checkpoint`, `devices`, `distributed`, `memory_gb` and `progress`.
+            settings: `checkpoint`, `devices`, `distributed`, `memory_gb` or `progress`.
 
         Example:
             longer = fit.extend(1000)

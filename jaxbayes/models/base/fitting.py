@@ -84,14 +84,14 @@ def longer_task(
 def batches(tasks: Iterable[Task[Problem]]) -> Iterator[list[Task[Problem]]]:
     """Put neighbours of one kernel and shape together, as many as pay."""
     batch: list[Task[Problem]] = []
-    kind, room = None, 0
+    kind, capacity = None, 0
     for task in tasks:
         job, settings = task.job, task.settings
         own = job.kernel, settings.precision(job.dtype), layout.shapes(job.data)
-        if batch and (own != kind or len(batch) == room):
+        if batch and (own != kind or len(batch) == capacity):
             yield batch
             batch = []
-        kind, room = own, layout.lanes(job.data, settings.platform)
+        kind, capacity = own, layout.lanes(job.data, settings.platform)
         batch.append(task)
     yield batch
 

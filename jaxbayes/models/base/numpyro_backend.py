@@ -3,7 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxbayes.data.tables import TableLike
 from jaxbayes.models.base.specification import Problem
@@ -14,12 +16,15 @@ from jaxbayes_kernels import Kernel, Pilot
 
 NUTS, DISCRETE = "nuts", "discrete-hmc-gibbs"
 
+type NumPyroFunction = Callable[[PyTree], None]
+type Start = Callable[[PRNGKeyArray, PyTree], dict[str, Array]]
+
 
 class Definition(NamedTuple):
     """A NumPyro function of the data, and one of a key and the data that gives starting values."""
 
-    model: Callable[[Any], None]
-    start: Callable[[Any, Any], dict[str, Any]] | None = None
+    model: NumPyroFunction
+    start: Start | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,16 +36,16 @@ class NumPyroBacked(TableSpecification):
         """Import NumPyro only here: the tuned samplers should not wait for it."""
 
     @property
-    def numpyro_model(self) -> Callable[[Any], None]:
+    def numpyro_model(self) -> NumPyroFunction:
         """The model as a NumPyro function of `numpyro_data(table)`."""
         return self._definition().model
 
     @property
-    def numpyro_start(self) -> Callable[[Any, Any], dict[str, Any]] | None:
+    def numpyro_start(self) -> Start | None:
         """A function of a key and the data that starts each site, where that matters."""
         return self._definition().start
 
-    def numpyro_data(self, table: TableLike) -> Any:
+    def numpyro_data(self, table: TableLike) -> PyTree:
         """Check a table and turn it into the argument of `numpyro_model`."""
         return self.numpyro_problem(table).data
 

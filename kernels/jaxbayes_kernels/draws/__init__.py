@@ -10,9 +10,10 @@ from jaxbayes_kernels.draws.matrix import (
     scan_normal,
 )
 from jaxbayes_kernels.draws.positive import gamma, inverse_gaussian, open_uniform, standard_normal
-from jaxbayes_kernels.draws.truncated import reflect_truncated_normal, truncated_normal
+from jaxbayes_kernels.draws.truncated import antithetic_truncated_normal, truncated_normal
 
 __all__ = [
+    "antithetic_truncated_normal",
     "bartlett_factors",
     "cholesky",
     "gamma",
@@ -22,7 +23,6 @@ __all__ = [
     "normal_from_precision",
     "open_uniform",
     "overrelax",
-    "reflect_truncated_normal",
     "scan_normal",
     "standard_normal",
     "truncated_normal",

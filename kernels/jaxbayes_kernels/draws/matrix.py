@@ -59,9 +59,9 @@ def scan_normal(
     The move is reversible when `backwards` is a fair coin.
     """
     diagonal = jnp.diagonal(precision) / (1 - relaxation)
-    force = shift - precision @ current + jnp.sqrt((1 + relaxation) * diagonal) * normal
+    residual = shift - precision @ current + jnp.sqrt((1 + relaxation) * diagonal) * normal
     system = jnp.where(jnp.eye(len(current), dtype=bool), diagonal, precision).T
-    up, down = (solve_triangular(system, force, lower=lower) for lower in (False, True))
+    up, down = (solve_triangular(system, residual, lower=lower) for lower in (False, True))
     return current + jnp.where(backwards, up, down)
 
 

@@ -23,7 +23,7 @@ def truncated_normal(key: PRNGKeyArray, lower: Array, upper: Array) -> Array:
     return sign * _quantile(lambda cdf: uniform, near, far)
 
 
-def reflect_truncated_normal(
+def antithetic_truncated_normal(
     value: Array, lower: Array, upper: Array | None, uniform: Array, refresh: Array
 ) -> Array:
     """Send each value from its quantile u to 1 - u, or to `uniform` where `refresh` is set.

@@ -66,7 +66,7 @@ def _move_binary(
     signed_wall = jnp.where(gives_wall, sign * latent, jnp.inf).min()
     wall = jnp.where(parity == 0, -signed_wall, signed_wall)
     lower = jnp.where(answers.level < 0, -jnp.inf, sign * (wall - mean))
-    moved = draws.reflect_truncated_normal(
+    moved = draws.antithetic_truncated_normal(
         sign * (latent - mean), lower, None, noise.uniform, noise.refresh
     )
     is_wall = gives_wall & (latent == wall)
@@ -81,7 +81,7 @@ def _move_ordered(
     walls = _walls(latent, level, parity)
     # Fused into the reflection, these gathers would keep it from being vectorised.
     lower, upper = lax.optimization_barrier((walls[level], walls[level + 1]))
-    moved = draws.reflect_truncated_normal(
+    moved = draws.antithetic_truncated_normal(
         latent - mean, lower - mean, upper - mean, noise.uniform, noise.refresh
     )
     is_wall = (level % 2 == parity) & ((latent == lower) | (latent == upper))
