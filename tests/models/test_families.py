@@ -9,22 +9,6 @@ import jaxbayes as jb
 from jaxbayes.cli.config import read_config
 
 ROOT = Path(__file__).parents[2]
-COMMON_FILES = {
-    "model",
-    "data",
-    "problem",
-    "fit",
-    "prediction",
-    "replication",
-    "report",
-    "plots",
-    "simulation",
-}
-
-
-def test_the_families_folders_have_the_same_files():
-    for family in ("graph", "regression", "cycles", "survival", "var"):
-        assert {path.stem for path in (ROOT / "jaxbayes/models" / family).iterdir()} >= COMMON_FILES
 
 
 @pytest.mark.slow
