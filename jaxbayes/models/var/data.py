@@ -2,21 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from jaxbayes.data import choosing, dates, tables
 from jaxbayes.data.declarations import Declarations
-from jaxbayes.data.tables import Flags, Values
+from jaxbayes.data.formulas import Design
+from jaxbayes.data.tables import Flags, Positions, Values
 from jaxbayes.errors import InputError
-
-if TYPE_CHECKING:
-    from jaxbayes.models.var.model import HierarchicalVAR
-
-type Positions = NDArray[np.intp]
+from jaxbayes.models.var.spec import VarSpec
 
 # A diary with more absent times than this for each entry has the wrong unit of time.
 MOST_ABSENT = 20
@@ -34,7 +30,7 @@ class Entries:
         source: The table's row, or -1 for an absent time.
     """
 
-    subjects: list[Any]
+    subjects: list[int | str]
     person: Positions
     run: Positions
     time: Values
@@ -52,7 +48,7 @@ class Entries:
         """Count the rows before each in its run."""
         return np.arange(len(self.run)) - np.searchsorted(self.run, self.run)
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: Flags | Positions) -> Self:
         """Keep some rows, and all the subjects' labels."""
         names = "person", "run", "time", "day", "values", "source"
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
@@ -61,11 +57,9 @@ class Entries:
         """Put other values in, and let `source` number the rows as they now stand."""
         return replace(self, values=values, source=np.arange(len(values)))
 
-    def spanned(self) -> Flags:
-        """Flag the rows of each run from its first observed one to its last."""
-        seen = pd.Series(self.observed)
-        before, after = (each.groupby(self.run[each.index]).cummax() for each in (seen, seen[::-1]))
-        return np.asarray(before & after.sort_index())
+    def within_run(self, rows: Positions, lags: int) -> Flags:
+        """Flag which lagged values of the entry after each of some rows lie in that row's run."""
+        return (self.place[rows, None] >= np.arange(lags)).repeat(self.values.shape[1], 1)
 
     def with_present_people(self) -> Self:
         """Drop the labels of people who have no row."""
@@ -73,8 +67,7 @@ class Entries:
         return replace(self, subjects=[self.subjects[at] for at in present], person=person)
 
 
-@dataclass(frozen=True)
-class Reading:
+class Diaries(NamedTuple):
     """A table's entries, the time between neighbours, and what was done to get them."""
 
     entries: Entries
@@ -83,7 +76,7 @@ class Reading:
     cautions: list[str]
 
 
-def default_series(model: "HierarchicalVAR", table: pd.DataFrame) -> tuple[list[str], list[str]]:
+def default_series(model: VarSpec, table: pd.DataFrame) -> tuple[list[str], list[str]]:
     """Take every other column of measurements, and note the numbers that were passed over."""
     person, *clock = (
         tables.column(table, name) for name in (model.subject, *model.within, model.time)
@@ -108,15 +101,15 @@ def default_series(model: "HierarchicalVAR", table: pd.DataFrame) -> tuple[list[
 
 
 def read_entries(
-    model: "HierarchicalVAR", table: pd.DataFrame, step: int | None = None, beyond: int = 0
-) -> Reading:
+    model: VarSpec, table: pd.DataFrame, step: int | None = None, beyond: int = 0
+) -> Diaries:
     """Read a table. Each run reaches `beyond` rows past its last observed one.
 
     `step` is the time between neighbouring entries; by default, the largest that fits them all.
     """
     gaps = tables.gaps(table, [model.subject, model.time, *model.within])
     placed = tables.complete_rows(gaps)
-    values = tables.matrix(table, model.series or ())
+    values = tables.matrix(table, model.names)
     person, subjects = tables.identities(table[model.subject])
     cautions = tables.left_out(gaps, placed)
     time = _times(table[model.time])
@@ -124,9 +117,9 @@ def read_entries(
     rows = np.flatnonzero(placed)
     rows = rows[np.lexsort([each[rows] for each in (time, *keys[::-1], person)])]
     run = np.append(0, np.any([np.diff(each[rows]) != 0 for each in (person, *keys)], 0).cumsum())
-    apart = np.where(np.diff(run) > 0, -1, np.diff(time[rows])).astype(np.int64)
+    interval = np.where(np.diff(run) > 0, -1, np.diff(time[rows])).astype(np.int64)
 
-    notes, firsts = [], np.append(True, apart != 0)
+    notes, firsts = [], np.append(True, interval != 0)
     if not firsts.all():
         if not model.average_repeats:
             repeated = np.isin(np.arange(len(table)), rows[~firsts | np.append(~firsts[1:], False)])
@@ -141,26 +134,57 @@ def read_entries(
             f"{(~firsts).sum():,} repeated entries were averaged with the first at their time."
         )
         rows, run = rows[firsts], run[firsts]
-    step = step or int(np.gcd.reduce(apart[apart > 0])) or 1
-    if (apart[apart > 0] % step).any():
+    step = step or int(np.gcd.reduce(interval[interval > 0])) or 1
+    if (interval[interval > 0] % step).any():
         raise InputError(
             f"The fit's entries were {step} apart in {model.time!r}, and these are not."
         )
     if step > 1:
         notes.append(f"Entries are {step} apart in {model.time!r}, and that is one lag.")
 
-    days = (
-        keys[0]
-        if len(keys) == 1 and _is_measured(table[model.within[0]])
-        else np.full(len(table), np.nan)
-    )
+    by_day = len(keys) == 1 and _is_measured(table[model.within[0]])
+    days = keys[0] if by_day else np.full(len(table), np.nan)
     given = Entries(subjects, person[rows], run, time[rows], days[rows], values[rows], rows)
     if not given.observed.any():
         raise InputError("No row holds a value of any series.")
     entries = _on_grid(given, step, beyond, model.time).with_present_people()
     if absent := len(subjects) - len(entries.subjects):
         notes.append(f"People left out for having no entry: {absent:,}.")
-    return Reading(entries, step, notes, cautions)
+    return Diaries(entries, step, notes, cautions)
+
+
+def one_person(model: VarSpec, table: pd.DataFrame, subject: object) -> tuple[object, pd.DataFrame]:
+    """Give a subject's label and rows; for None, those of the longest diary."""
+    person, labels = tables.identities(tables.column(table, model.subject))
+    if subject is None:
+        filled = table[model.names].notna().any(axis=1) & (person >= 0)
+        at = int(np.bincount(person[filled]).argmax())
+    else:
+        at = tables.locate(subject, labels, "subject")
+    return labels[at], table[person == at]
+
+
+def covariate_rows(design: Design, table: pd.DataFrame, entries: Entries) -> Values:
+    """Give row × term without the intercept. A gap takes the value of a run that has just one."""
+    matrix = np.pad(design.all_rows(table)[:, 1:], [(0, 1), (0, 0)], constant_values=np.nan)
+    rows = pd.DataFrame(matrix[entries.source])
+    for name, cells in rows.items():
+        for groups in (entries.person, entries.run):
+            lowest, highest = (cells.groupby(groups).transform(end) for end in ("min", "max"))
+            # One steady run proves nothing: a weekend flag is steady from Monday to Friday.
+            if not (lowest < highest).any():
+                rows[name] = rows[name].fillna(lowest)
+    return rows.to_numpy()
+
+
+def split_runs(entries: Entries, covariates: Values) -> tuple[Entries, Values]:
+    """Start a new run wherever a covariate is unknown, and trim the empty ends."""
+    starts = (entries.place == 0) | np.isnan(covariates).any(1)
+    entries = replace(entries, run=starts.cumsum())
+    seen = pd.Series(entries.observed)
+    before, after = (each.groupby(entries.run[each.index]).cummax() for each in (seen, seen[::-1]))
+    kept = np.asarray(before & after.sort_index())
+    return entries.take(kept), np.nan_to_num(covariates[kept])
 
 
 def _times(cells: pd.Series) -> Values:

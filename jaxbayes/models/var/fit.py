@@ -1,168 +1,200 @@
-"""What a fitted VAR tells."""
+"""A fitted VAR, with its plots and the words of its report."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from jaxbayes.data import tables
-from jaxbayes.data.formulas import Design
-from jaxbayes.data.tables import TableLike, Values
-from jaxbayes.errors import InputError, require_known
-from jaxbayes.models.base.fit import Fit
-from jaxbayes.models.var import assessment, effects, prediction, replication, report
-from jaxbayes.results.intervals import describe, excludes
+from jaxbayes.data.formulas.priors import slopes_in_words
+from jaxbayes.data.tables import TableLike
+from jaxbayes.models.var.data import one_person
+from jaxbayes.models.var.estimates import NETWORKS, VarEstimates
+from jaxbayes.models.var.prediction import forecast
+from jaxbayes.models.var.spec import VarSpec
+from jaxbayes.report.exhibits import Exhibit, Plot, Table
+from jaxbayes.results.intervals import ESTIMATE, excludes
+from jaxbayes.results.numbers import estimate, rounded, worded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NETWORKS = {"temporal": "coef", "contemporaneous": "noise_cov", "between": "mean_cov"}
+# The title and the caption of each exhibit.
+WORDS = {
+    "temporal": (
+        "What follows what",
+        "An arrow means that one series predicts another's next entry, allowing for the rest; a "
+        "loop, that it carries over. Only links whose 95% interval excludes zero are drawn.",
+    ),
+    "contemporaneous": (
+        "What goes together at one time",
+        "Partial correlations within an entry, beyond what earlier entries predict.",
+    ),
+    "between": (
+        "What goes together across people",
+        "Partial correlations between people's average levels.",
+    ),
+    "effects": ("All lagged effects", "Each column's effect on each row."),
+    "spread": (
+        "How much people differ",
+        "Most people's own effect lies within two of these sds of the population's.",
+    ),
+    "figures": (
+        "Lagged effects in figures",
+        "The largest first. Each is the change that follows one more unit, on the modelled scale.",
+    ),
+    "terms": (
+        "Covariates",
+        "The immediate change in each series, on the modelled scale, for one more unit.",
+    ),
+}
+SCALES = {True: "its pooled mean and sd", "subject": "each person's mean and sd"}
+MOSTLY = 0.9
 
 
-class VarFit(Fit):
+class VarFit(VarEstimates):
     """A fitted `HierarchicalVAR`. Effects are on the modelled scale, and intervals 95% HDIs."""
 
     title = "Lagged effects in diaries"
-    table_names = (
-        "effects",
-        "contemporaneous",
-        "between",
-        "subject_effects",
-        "subjects",
-        "coefficients",
-    )
-    exhibits, findings, methods = report.exhibits, report.findings, report.methods
-    replicate = replication.replicate
+    table_names = "effects", *list(NETWORKS)[1:], "subject_effects", "subjects", "coefficients"
 
-    def effects(self, prob: float = 0.95) -> pd.DataFrame:
-        """Give each of the population's lagged effects, and its `spread` (sd) between people."""
-        coef = self.draws("coef")
-        table = effects.summarised(coef, prob, self.effect_axes)
-        table.insert(3, "mode", effects.modes(coef).ravel())
-        spread, _, low, high = (
-            describe(self.draws("coef_sd").reshape(len(coef), -1), prob).to_numpy().T
-        )
-        return table.assign(spread=spread, spread_low=low, spread_high=high)
+    def plot_network(self, kind: str = "temporal", subject: object = None) -> "Figure":
+        """Draw the links whose intervals exclude zero; for one person, all large ones.
 
-    def subject_effects(self, subject: Any = None, prob: float = 0.95) -> pd.DataFrame:
-        """Give everyone's own lagged effects, or one person's."""
-        draws, labels = self.subject_draws("subject_coef"), self.subject_labels
-        if subject is not None:
-            at = tables.locate(subject, labels, "subject")
-            draws, labels = draws[:, at], [labels[at]]
-        return effects.summarised(draws, prob, {"subject": labels, **self.effect_axes})
-
-    def subjects(self) -> pd.DataFrame:
-        """Give each person's number of entries, and the share of stationary draws."""
-        return self._subjects.copy()
-
-    def coefficients(self, prob: float = 0.95) -> pd.DataFrame:
-        """Give the effect of one unit of each covariate on each series."""
-        axes = {"series": self.series, "term": self.design.names[1:]}
-        return effects.summarised(
-            self.draws("covariate_coef") if axes["term"] else np.zeros((2, 0)), prob, axes
-        )
-
-    def network(
-        self, kind: str = "temporal", subject: Any = None, prob: float = 0.95
-    ) -> pd.DataFrame:
-        """List the links of the "temporal", "contemporaneous" or "between" network.
-
-        The first are lagged effects, of the population or of one `subject`. The others are partial
-        correlations: of the noise, and of people's means.
+        Args:
+            kind, subject: As for `network`.
         """
-        variable = NETWORKS[require_known(kind, NETWORKS, "network")]
-        if kind == "temporal":
-            return self.effects(prob) if subject is None else self.subject_effects(subject, prob)
-        if subject is not None:
-            raise InputError("Only the temporal network differs between people.")
-        if variable not in self.variables:
-            raise InputError("The between-person network needs subject_means=True.")
-        return effects.partial_correlations(self, variable, prob)
+        from jaxbayes.models.var.plots import network
 
-    def compare_groups(self, by: Any, prob: float = 0.95) -> pd.DataFrame:
-        """Give each group's average effects less the first group's, among the people fitted.
-
-        `by` is a column or a mapping from subjects. A measure such as age gives slopes per unit.
-        People are shrunk to one population, so differences err towards zero.
-        """
-        return effects.compare_groups(self, by, prob)
-
-    def predict(self, table: TableLike, steps: int = 1, prob: float = 0.95) -> pd.DataFrame:
-        """Forecast `steps` entries past each person's last observed one, on the original scale.
-
-        People who were fitted keep their own effects and means; others' are inferred from their
-        history in `table`. Intervals are central.
-        """
-        return prediction.predict(self, self.model.read_new(table), steps, prob)
-
-    def backtest(self, table: TableLike = None, holdout: int = 5, **settings: Any) -> pd.DataFrame:
-        """Run `HierarchicalVAR.backtest`, which fits again; by default on the fitted table."""
-        table = self.require_data("A backtest") if table is None else table
-        return self.model.backtest(table, holdout, **{"seed": self.run.seed} | settings)
-
-    def plot_network(self, kind: str = "temporal", subject: Any = None) -> "Figure":
-        """Draw the links whose intervals exclude zero; for one person, all large ones."""
-        from jaxbayes.models.var import plots
-
-        return plots.network(self, self.network(kind, subject), directed=kind == "temporal")
+        links = self.network(kind, subject)
+        return network(self.converged, links, self.series, self.model.lags, kind == "temporal")
 
     def plot_effects(self) -> "Figure":
         """Draw the population's effects as a heat map."""
-        from jaxbayes.models.var import plots
+        from jaxbayes.models.var.plots import matrix
 
-        return plots.matrix(self, "coef", "Effect")
+        return matrix(self.converged, self.draws("coef"), self.series, "Effect", signed=True)
 
     def plot_spread(self) -> "Figure":
         """Draw how much each effect differs between people, as a heat map."""
-        from jaxbayes.models.var import plots
+        from jaxbayes.models.var.plots import matrix
 
-        return plots.matrix(self, "coef_sd", "Sd between people")
+        return matrix(self.converged, self.draws("coef_sd"), self.series, "Sd between people")
 
     def plot_forecast(
-        self, subject: Any = None, steps: int = 5, table: TableLike = None
+        self, subject: object = None, steps: int = 5, table: TableLike | None = None
     ) -> "Figure":
-        """Draw a fan chart of one person's next entries; by default, of the longest diary."""
-        from jaxbayes.models.var import plots
+        """Draw a fan chart of one person's next entries.
 
-        history = self.require_data("A fan chart") if table is None else self.model.read_new(table)
-        return plots.forecast(self, history, subject, steps)
+        Args:
+            subject: The person's label. By default, that of the longest diary.
+            steps: How many entries to forecast.
+            table: As for `predict`. By default, the fitted one.
+        """
+        from jaxbayes.models.var.plots import BANDS, fan_chart
 
-    def overview(self, among: Sequence[Fit]) -> dict[str, Any]:
-        table = self.effects()
-        return assessment.aic(self, max(fit.model.lags for fit in among)) | {
-            "clear_effects": excludes(table).sum()
-        }
+        table = self.require_data("A fan chart") if table is None else self.model.read_new(table)
+        label, rows = one_person(self.model, table, subject)
+        history = self.history(rows, steps)
+        origin = len(history.values) - 1 - steps
+        past = history.entries.values[origin - history.entries.place[origin] : origin + 1]
+        bands = forecast(history, self.arrays, np.array([origin]), steps, list(BANDS))[:, 0]
+        return fan_chart(self.converged, past, bands, self.series, label)
 
-    def subject_draws(self, name: str) -> Values:
-        """Pool the thinned draws of `subject_coef`, `subject_mean`, or what was kept with them."""
-        group = self.idata["subject_posterior"].dataset
-        draws = group[require_known(name, map(str, group.data_vars), "variable")].to_numpy()
-        return draws.reshape(-1, *draws.shape[2:])
+    def exhibits(self) -> list[Exhibit]:
+        """List the tables and plots. Results by person are only written as files."""
+        kinds = [*NETWORKS][: 1 if len(self.series) == 1 else 2 + self.model.subject_means]
+        shown: list[Exhibit] = [
+            *(Plot(kind, partial(self.plot_network, kind), *WORDS[kind]) for kind in kinds),
+            Plot("effects", self.plot_effects, *WORDS["effects"]),
+            Plot("spread", self.plot_spread, *WORDS["spread"]),
+            Table("effects", self.effects, *WORDS["figures"], _effects_worded),
+            *(Table(kind, partial(self.network, kind)) for kind in kinds[1:]),
+            Table("subject_effects", self.subject_effects),
+            Table("subjects", self.subjects),
+        ]
+        if "covariate_coef" in self.variables:
+            shown.append(Table("coefficients", self.coefficients, *WORDS["terms"], _terms_worded))
+        elif self.data is not None:
+            shown.append(Plot("forecast", self.plot_forecast, personal=True))
+        return shown
 
-    @property
-    def series(self) -> list[str]:
-        """Name the series."""
-        return list(self.coords["to"])
+    def findings(self) -> list[str]:
+        table, unsteady = self.effects(), (self.subjects().stationary < MOSTLY).sum()
+        clear = table[excludes(table)].sort_values("mean", key=abs)[::-1]
+        own = clear["from"] == clear.to
+        sentences = [
+            f"{len(clear)} of the {len(table)} lagged effects have a 95% interval that excludes "
+            f"zero, {own.sum()} of them a series' effect on itself. They predict, and need not be "
+            "causes."
+        ]
+        if (~own).any():
+            links = [
+                f"{row['from']} on {row['to']} ({rounded(row['mean'], 2)})"
+                for row in clear[~own].head(5).to_dict("records")
+            ]
+            sentences.append(f"The largest between series: {', '.join(links)}.")
+        if unsteady:
+            sentences.append(
+                f"For {unsteady:,} people, over {1 - MOSTLY:.0%} of the draws are not "
+                "stationary. Their diaries may drift, and their long forecasts are unreliable."
+            )
+        return sentences
 
-    @property
-    def effect_axes(self) -> dict[str, Any]:
-        """Label the axes of `coef`."""
-        return {axis: self.coords[axis] for axis in self.variables["coef"].dims}
+    def methods(self) -> str:
+        return " ".join([*_preparation(self.model), *_priors(self.model, self.former_priors)])
 
-    @cached_property
-    def subject_labels(self) -> list[Any]:
-        """Name the people who were fitted."""
-        return self.idata["subjects"].indexes["subject"].tolist()
 
-    @cached_property
-    def design(self) -> Design:
-        """The design of the covariates, with an intercept that the means stand in for."""
-        return Design(**self.facts["design"])
+def _preparation(model: VarSpec) -> Iterator[str]:
+    yield (
+        f"The diaries were modelled by a hierarchical vector autoregression of order {model.lags}, "
+        f"after Lu, Zheng, Cleveland, Burton and Madigan (2018, PLoS ONE 13: e0208082)."
+    )
+    if model.logged.any():
+        offset = f" after adding {model.log_offset:g}" if model.log_offset else ""
+        yield f"Logs were taken of {', '.join(np.array(model.names)[model.logged])}{offset}."
+    if model.detrend:
+        yield "Each person's linear trend was removed."
+    if model.standardize:
+        yield f"Each series was scaled by {SCALES[model.standardize]}."
 
-    @cached_property
-    def _subjects(self) -> pd.DataFrame:
-        entries = self.idata["subjects"].dataset["entries"].to_series()
-        return entries.to_frame().assign(stationary=effects.stationary_share(self))
+
+def _priors(model: VarSpec, former: bool) -> Iterator[str]:
+    priors, scaled = model.kernel_priors, model.scales_priors and not former
+    yield (
+        "The population's effects had a doubly adaptive elastic-net prior, with Gamma({:g}, {:g}) "
+        "on each squared lasso rate and Gamma({:g}, {:g}) on each ridge precision. Each person's "
+        "effects were normal about them, with half-t sds (df {:g}, scale {:g}). The precision of "
+        "the noise was Wishart (df {:g}, scale {:g})."
+    ).format(*priors.lasso, *priors.ridge, *priors.spread, *priors.noise)
+    if model.subject_means:
+        yield (
+            "Each person's means were multivariate normal, and so were a run's first entries about "
+            "them, with inverse Wishart covariances (df {:g}, scale {:g}). The population's means "
+            "had prior sd {:g}."
+        ).format(*priors.covariance, model.location_sd)
+    if model.subject_means and scaled:
+        yield (
+            "The scale of the means' inverse Wishart was learned for each series, under a "
+            "half-normal prior on its square root."
+        )
+    if model.covariates:
+        slopes = slopes_in_words(model.location_sd, former)
+        yield f"The effects of covariates ({model.covariates}) had {slopes}."
+    units = "in units of each series' sd within people" if scaled else "on the modelled scale"
+    if model.subject_means and scaled:
+        units += ", but those of the means in units of its total sd, about its pooled mean"
+    yield f"The priors were {units}."
+    yield "Missing values were taken as missing at random, and drawn in the model."
+
+
+def _terms_worded(table: pd.DataFrame) -> pd.DataFrame:
+    return worded(table.set_index(["series", "term"]), "Effect")
+
+
+def _effects_worded(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.sort_values("mean", key=abs, ascending=False).set_index(["from", "to", "lag"])
+    spread = table[["spread", "spread_low", "spread_high"]].set_axis(ESTIMATE, axis=1)
+    mode = [rounded(value, 2, ()) for value in table["mode"]]
+    return worded(table, "Mean").assign(Mode=mode, **{"Sd between people": estimate(spread, 2)})

@@ -2,39 +2,28 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self, Unpack
 
-import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from jaxbayes.data import tables
 from jaxbayes.data.choosing import follows_schedule
-from jaxbayes.data.columns import Kind
-from jaxbayes.data.formulas import columns_of, covariate_text
-from jaxbayes.data.formulas.kinds import formula_kinds
 from jaxbayes.data.names import PERSON
 from jaxbayes.data.suggesting import Columns
-from jaxbayes.errors import (
-    InputError,
-    column_names,
-    number_pair,
-    require_between,
-    require_count,
-    require_known,
-)
-from jaxbayes.models.base.model import Model, Simulation
-from jaxbayes.models.base.numpyro_backend import NUTS, Definition, NumPyroBacked
-from jaxbayes.models.base.specification import Problem
-from jaxbayes.models.var import assessment, data, problem, simulation
+from jaxbayes.data.tables import TableLike
+from jaxbayes.errors import InputError
+from jaxbayes.models.base import Model, Problem, Simulation
+from jaxbayes.models.var import backtesting, data, problem, simulation
 from jaxbayes.models.var.fit import VarFit
-from jaxbayes.run.settings import Settings
-from jaxbayes_kernels.var import Priors
+from jaxbayes.models.var.spec import Baseline, VarSpec
+from jaxbayes.run.settings import SettingKeywords, Settings, shows_settings
 
-MOST_EFFECTS = 2500
+# How the columns that place an entry in time are named, from the coarsest to the finest.
+CLOCKS = "period|wave|burst|phase", "week", "date|day", "beep|prompt|occasion|entry|time"
 
 
 @dataclass(frozen=True, kw_only=True)
-class HierarchicalVAR(NumPyroBacked, Model[VarFit]):
+class HierarchicalVAR(VarSpec, Model[VarFit]):
     """Each person's own sparse VAR, about that of the population.
 
     The priors of the means are in units of each series' total sd, and all others in units of its sd
@@ -58,121 +47,19 @@ class HierarchicalVAR(NumPyroBacked, Model[VarFit]):
         covariance_prior: The same for the inverse Wisharts of first entries and of the means. The
             latter's scale is learned for each series, and this is its prior mean.
         location_sd: The prior sd of the population's means, and the scale of the covariates' prior.
+
+    Example:
+        model = jb.HierarchicalVAR(series=["mood", "stress"], time="day")
+        fit = model.fit("diaries.csv", seed=1)
     """
 
-    samplers: ClassVar = "tuned", NUTS
     fit_type: ClassVar = VarFit
 
-    series: Sequence[str] | None = None
-    subject: str = "subject"
-    time: str = "time"
-    within: str | Sequence[str] = ()
-    lags: int = 1
-    covariates: str | None = None
-    standardize: bool | str = True
-    subject_means: bool = True
-    log: bool | Sequence[str] = False
-    log_offset: float = 0.0
-    detrend: bool = False
-    average_repeats: bool = False
-    lasso_prior: Sequence[float] = (0.0005, 0.0005)
-    ridge_prior: Sequence[float] = (0.005, 0.005)
-    spread_prior: Sequence[float] = (1.0, 0.1)
-    noise_prior: Sequence[float] = (1.0, 1.0)
-    covariance_prior: Sequence[float] = (2.0, 1.0)
-    location_sd: float = 2.5
-
-    def __post_init__(self) -> None:
-        require_count("lags", self.lags, 1, 100)
-        self._require_flags("subject_means", "detrend", "average_repeats")
-        if not isinstance(self.standardize, bool) and self.standardize != "subject":
-            raise InputError(
-                f'standardize must be true, false or "subject", not {self.standardize!r}.'
-            )
-        require_between("log_offset", self.log_offset, -1e12, 1e12)
-        require_between("location_sd", self.location_sd, 1e-6, 1e12)
-        for name in ("lasso", "ridge", "spread", "noise", "covariance"):
-            meaning = "a shape and a rate" if name in ("lasso", "ridge") else "df and a scale"
-            given = getattr(self, field := f"{name}_prior")
-            self._set(
-                **{
-                    field: number_pair(
-                        field, given, meaning, -1 if name in ("noise", "covariance") else 0
-                    )
-                }
-            )
-        self._set(
-            lags=int(self.lags),
-            series=None if self.series is None else column_names("series", self.series),
-            within=column_names("within", self.within),
-            log=self.log if isinstance(self.log, bool) else column_names("log", self.log),
-        )
-        column_names("The model", [self.subject, self.time, *self.within, *(self.series or ())])
-        column_names("The model", [*self._covariate_columns(), *(self.series or ())])
-        if self.series is not None:
-            if not 0 < len(self.series) ** 2 * self.lags <= MOST_EFFECTS:
-                raise InputError(
-                    f"There are {len(self.series):,} series, and series² × lags must be from 1 to "
-                    f"{MOST_EFFECTS:,}. List those to model in `series`."
-                )
-            for name in () if isinstance(self.log, bool) else self.log:
-                require_known(name, self.series, "series")
-
-    def _definition(self) -> Definition:
-        from jaxbayes_kernels.var.numpyro_model import var_model, var_start
-
-        settings = self.lags, self.subject_means
-        return Definition(var_model(*settings), var_start(*settings))
-
-    @property
-    def covariate_text(self) -> str:
-        """The right-hand side of `covariates`."""
-        return covariate_text("covariates", self.covariates or "1")
-
-    @property
-    def logged(self) -> tables.Flags:
-        """Flag the series whose logs are modelled."""
-        series = self.series or ()
-        return (
-            np.full(len(series), self.log)
-            if isinstance(self.log, bool)
-            else np.isin(series, self.log)
-        )
-
-    @property
-    def scales_priors(self) -> bool:
-        """Whether the priors follow the series' sds. The study's bare model has them as given."""
-        return bool(self.standardize or self.subject_means)
-
-    @property
-    def kernel_priors(self) -> Priors:
-        """The priors, with whole degrees of freedom."""
-        beyond = np.array([len(self.series or ()), 0])
-        pairs = self.lasso_prior, self.ridge_prior, self.spread_prior
-        wisharts = beyond + self.noise_prior, beyond + self.covariance_prior
-        return Priors(*(np.array(each, float) for each in (*pairs, *wisharts, self.location_sd)))
-
-    def kinds(self) -> dict[str, Kind]:
-        own = {self.subject: Kind.ID, self.time: Kind.DATE}
-        own |= dict.fromkeys(self.within, Kind.PERIOD)
-        # A day's number may also be a covariate, and is then read as one.
-        return (
-            own | formula_kinds(self.covariate_text) | dict.fromkeys(self.series or (), Kind.NUMBER)
-        )
-
     @classmethod
-    def suggest(cls, columns: Columns) -> dict[str, Any]:
+    def suggest(cls, columns: Columns) -> dict[str, object]:
         """Guess the arguments for a table."""
         subject = columns.need(PERSON, "the subject")
-        clocks = (
-            columns.take(f"^({name})([\\W_].*)?$")
-            for name in (
-                "period|wave|burst|phase",
-                "week",
-                "date|day",
-                "beep|prompt|occasion|entry|time",
-            )
-        )
+        clocks = (columns.take(f"^({name})([\\W_].*)?$") for name in CLOCKS)
         *within, time = [*filter(None, clocks)] or [columns.need("", "the time")]
         schedule = columns.table[subject], [columns.table[name] for name in (*within, time)]
         series = [
@@ -180,12 +67,7 @@ class HierarchicalVAR(NumPyroBacked, Model[VarFit]):
             for name in columns.measures()
             if not follows_schedule(columns.table[name], *schedule)
         ]
-        return {
-            "subject": subject,
-            "time": time,
-            "within": within or None,
-            "series": series,
-        }
+        return {"subject": subject, "time": time, "within": within or None, "series": series}
 
     def with_defaults(self, table: pd.DataFrame) -> tuple[Self, list[str]]:
         if self.series:
@@ -196,33 +78,64 @@ class HierarchicalVAR(NumPyroBacked, Model[VarFit]):
     def _build(self, table: pd.DataFrame, settings: Settings) -> Problem:
         return problem.build(self, table, settings)
 
+    @shows_settings
     def backtest(
         self,
-        table: tables.TableLike,
+        table: TableLike,
         holdout: int = 5,
-        rivals: Mapping[str, assessment.Rival] | None = None,
-        **settings: Any,
+        baselines: Mapping[str, Baseline] | None = None,
+        **settings: Unpack[SettingKeywords],
     ) -> pd.DataFrame:
-        """Fit without each person's last `holdout` entries, and score the forecasts of those.
+        """Fit without each person's last entries, and score the forecasts of those.
 
         The result has MSE, 95% coverage and interval width by series and horizon, and "all" of
-        each. Beside it stands the MSE of a least-squares VAR for each person, and of `rivals`: each
-        a function from one person's sources and targets to (1, sources) × targets coefficients.
-        """
-        model, frame = self._with_table(table)
-        return assessment.backtest(model, frame, holdout, rivals or {}, settings)
+        each. Beside it stands the MSE of a least-squares VAR for each person.
 
+        Args:
+            table: The diaries.
+            holdout: How many entries of each person to hold out.
+            baselines: Further methods to compare with, by name. Each is a function from one
+                person's lagged values and targets to (1, lagged) × series coefficients.
+            settings: Those of `fit`.
+
+        Example:
+            model.backtest(table, holdout=5, seed=1).loc["all", "all"]
+        """
+        model, table = self._with_table(table)
+        baselines = {"least_squares": backtesting.least_squares, **(baselines or {})}
+        fit, cells = model._forecast_held_out(table, holdout, baselines, settings)
+        scores = backtesting.scores(cells, baselines)
+        scores.attrs = {"converged": fit.converged}
+        return scores
+
+    @shows_settings
     def choose_lags(
         self,
-        table: tables.TableLike,
+        table: TableLike,
         lags: Iterable[int] = (1, 2, 3),
         holdout: int = 5,
-        **settings: Any,
+        **settings: Unpack[SettingKeywords],
     ) -> pd.DataFrame:
-        """Compare orders by AIC and by forecasts of held-out entries, each on the same entries."""
-        model, frame = self._with_table(table)
-        models = {order: replace(model, lags=order) for order in lags}
-        return assessment.choose_lags(models, frame, holdout, settings)
+        """Compare orders by AIC and by forecasts of held-out entries, each on the same entries.
+
+        Args:
+            table: The diaries.
+            lags: The orders to fit.
+            holdout: As for `backtest`.
+            settings: Those of `fit`.
+
+        Example:
+            model.choose_lags(table, lags=(1, 2), seed=1).forecast_score.idxmin()
+        """
+        model, table = self._with_table(table)
+        models, rows = {order: replace(model, lags=order) for order in lags}, {}
+        if not models:
+            raise InputError("lags must list at least one order.")
+        for order, model in models.items():
+            fit, cells = model._forecast_held_out(table, holdout, {}, settings)
+            figures = fit.aic(max(models)) | backtesting.overall_scores(cells)
+            rows[order] = figures | {"converged": fit.converged}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("lags")
 
     def simulate(
         self,
@@ -230,23 +143,42 @@ class HierarchicalVAR(NumPyroBacked, Model[VarFit]):
         length: int | Sequence[int] = 26,
         series: int = 3,
         *,
-        coef: Any = None,
+        coef: ArrayLike | None = None,
         coef_sd: float | None = None,
         missing: float = 0.0,
         runs: int = 1,
         seed: int = 0,
     ) -> Simulation:
-        """Simulate stationary diaries of `runs` runs, of one `length` or of one for each person.
+        """Simulate stationary diaries. The truth is on the table's own scale.
 
-        `coef` is lag × to × from; by default 0.3 on the first diagonal, and a few cross effects.
-        A share `missing` of the entries is empty. The truth is on the table's own scale.
+        Args:
+            people: How many keep a diary.
+            length: The entries in a run: one number, or one for each person.
+            series: How many there are, unless the model or `coef` says.
+            coef: Lag × to × from. By default 0.3 on the first diagonal, and a few cross effects.
+            coef_sd: The sd of each effect between people. By default 0.1, or less for many.
+            missing: The share of the entries that are empty.
+            runs: How many each person has. Several need a model with `within`.
+            seed: That of the table.
+
+        Example:
+            table, truth = jb.HierarchicalVAR().simulate(people=40, length=50, missing=0.2)
         """
         return simulation.simulate(self, people, length, series, coef, coef_sd, missing, runs, seed)
 
-    def _with_table(self, data: tables.TableLike) -> tuple[Self, pd.DataFrame]:
+    def _with_table(self, data: TableLike) -> tuple[Self, pd.DataFrame]:
         table = self.read(data)
         model = self.with_defaults(table)[0]
         return model, model.read_new(table)
 
-    def _covariate_columns(self) -> list[str]:
-        return columns_of(self.covariate_text)
+    def _forecast_held_out(
+        self,
+        table: pd.DataFrame,
+        holdout: int,
+        baselines: Mapping[str, Baseline],
+        settings: SettingKeywords,
+    ) -> tuple[VarFit, pd.DataFrame]:
+        split = backtesting.hold_out(self, table, holdout)
+        fit = self.fit(split.training, **settings)
+        history = fit.history(split.training, int(split.horizon.max()))
+        return fit, backtesting.forecasts(split, history, fit.arrays, baselines)

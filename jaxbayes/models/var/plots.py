@@ -1,7 +1,5 @@
 """Plots of a fitted VAR."""
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -9,14 +7,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 
-from jaxbayes.data import tables
-from jaxbayes.models.var.effects import side_by_side
-from jaxbayes.models.var.prediction import History
+from jaxbayes.data.tables import Values
+from jaxbayes.models.var.effects import Floats, side_by_side
 from jaxbayes.report.plotting import MUTED, NEGATIVE, POSITIVE, canvas, heat_map, shorten
 from jaxbayes.results.intervals import excludes
-
-if TYPE_CHECKING:
-    from jaxbayes.models.var.fit import VarFit
 
 # One person's links are seldom certain, so those at least this large are drawn too, dashed.
 LARGE = 0.1
@@ -24,17 +18,17 @@ MOST_PANELS, MOST_PAST = 12, 30
 BANDS = {0.95: 0.15, 0.8: 0.2, 0.5: 0.25}
 
 
-def network(fit: "VarFit", links: pd.DataFrame, directed: bool) -> Figure:
+def network(
+    converged: bool, links: pd.DataFrame, series: list[str], lags: int, directed: bool
+) -> Figure:
     """Draw the series on a circle, so that the networks can be compared."""
-    count = len(fit.series)
+    count = len(series)
     angles = np.pi / 2 - 2 * np.pi * np.arange(count) / count
-    points: dict[str, Any] = dict(
-        zip(fit.series, np.column_stack([np.cos(angles), np.sin(angles)]), strict=True)
-    )
+    points = dict(zip(series, np.column_stack([np.cos(angles), np.sin(angles)]), strict=True))
     clear = excludes(links)
     shown = links.assign(clear=clear)[clear | ("subject" in links) & (links["mean"].abs() >= LARGE)]
     side, loop = float(np.clip(4 + count / 5, 4.5, 9)), min(0.11, 1.3 / count)
-    with canvas(fit.converged, side + 1.2, side) as figure:
+    with canvas(converged, side + 1.2, side) as figure:
         axes = figure.subplots()
         for link in shown.to_dict("records"):
             start, end, lag = points[link["from"]], points[link["to"]], link.get("lag", 1)
@@ -51,8 +45,8 @@ def network(fit: "VarFit", links: pd.DataFrame, directed: bool) -> Figure:
                 head = f"-|>,head_length={4 + style['lw']},head_width={2 + style['lw'] / 2}"
                 bend = f"arc3,rad={0.12 * lag * directed}"
                 arrow = FancyArrowPatch(
-                    start,
-                    end,
+                    tuple(start),
+                    tuple(end),
                     arrowstyle=head if directed else "-",
                     connectionstyle=bend,
                     shrinkA=8,
@@ -61,16 +55,11 @@ def network(fit: "VarFit", links: pd.DataFrame, directed: bool) -> Figure:
                     **style,
                 )
                 axes.add_patch(arrow)
-        reach = 1.06 + 2 * loop * directed * (1 + (fit.model.lags - 1) / 3)
-        for (x, y), text in zip(points.values(), shorten(fit.series, 20), strict=True):
+        reach = 1.06 + 2 * loop * directed * (1 + (lags - 1) / 3)
+        for (x, y), text in zip(points.values(), shorten(series, 20), strict=True):
             axes.plot(x, y, "o", color="#e4e6ea", mec=MUTED, ms=13)
-            axes.text(
-                reach * x,
-                reach * y + 0.04 * y,
-                text,
-                va="center",
-                ha="center" if abs(x) < 0.1 else "left" if x > 0 else "right",
-            )
+            align = "center" if abs(x) < 0.1 else "left" if x > 0 else "right"
+            axes.text(reach * x, reach * y + 0.04 * y, text, va="center", ha=align)
         axes.set(xlim=(-reach - 0.5, reach + 0.5), ylim=(-reach - 0.1, reach + 0.1), aspect=1)
         axes.set_axis_off()
         key = [Line2D([], [], color=colour, lw=3) for colour in (POSITIVE, NEGATIVE)]
@@ -80,48 +69,31 @@ def network(fit: "VarFit", links: pd.DataFrame, directed: bool) -> Figure:
     return figure
 
 
-def matrix(fit: "VarFit", variable: str, label: str) -> Figure:
+def matrix(
+    converged: bool, draws: Floats, series: list[str], label: str, signed: bool = False
+) -> Figure:
     """Draw the posterior means of lag × to × from, with the lags side by side."""
-    names = shorten(fit.series, 20)
-    columns = [f"{name}, {lag} before" for lag in fit.coords["lag"] for name in names]
-    return heat_map(
-        fit.converged,
-        side_by_side(fit.draws(variable).mean(0)),
-        names,
-        columns,
-        label,
-        variable == "coef",
-    )
+    names = shorten(series, 20)
+    columns = [f"{name}, {lag + 1} before" for lag in range(draws.shape[1]) for name in names]
+    return heat_map(converged, side_by_side(draws.mean(0)), names, columns, label, signed)
 
 
-def forecast(fit: "VarFit", table: pd.DataFrame, subject: Any, steps: int) -> Figure:
-    """Draw the end of one person's last run, and its forecast."""
-    person, labels = tables.identities(tables.column(table, fit.model.subject))
-    filled = table[fit.series].notna().any(axis=1) & (person >= 0)
-    at = (
-        np.bincount(person[filled]).argmax()
-        if subject is None
-        else tables.locate(subject, labels, "subject")
-    )
-    history = History(fit, table[person == at], steps)
-    entries = history.entries
-    origin = len(entries.run) - 1 - steps
-    past = entries.values[origin - min(entries.place[origin], MOST_PAST) : origin + 1]
-    bands = history.forecast(np.array([origin]), steps, list(BANDS))[:, 0]
-    names, ahead = shorten(fit.series[:MOST_PANELS]), np.arange(1, steps + 1)
+def fan_chart(
+    converged: bool, past: Values, bands: Values, series: list[str], subject: object
+) -> Figure:
+    """Draw the end of one person's run, and the figure × step × series of its forecast."""
+    past, steps = past[-1 - MOST_PAST :], bands.shape[1]
+    names, ahead = shorten(series[:MOST_PANELS]), np.arange(1, steps + 1)
     columns = min(3, len(names))
-    with canvas(fit.converged, 9, 0.6 + 2.1 * -(-len(names) // columns)) as figure:
-        for number, name in enumerate(names):
-            axes = figure.add_subplot(-(-len(names) // columns), columns, number + 1)
-            axes.plot(
-                np.arange(1 - len(past), 1), past[:, number], "o-", color="#1d2129", ms=3, lw=0.8
-            )
+    rows, before = -(-len(names) // columns), np.arange(1 - len(past), 1)
+    with canvas(converged, 9, 0.6 + 2.1 * rows) as figure:
+        for at, name in enumerate(names):
+            axes = figure.add_subplot(rows, columns, at + 1)
+            axes.plot(before, past[:, at], "o-", color="#1d2129", ms=3, lw=0.8)
             for shade, low, high in zip(BANDS.values(), bands[3::2], bands[4::2], strict=True):
-                axes.fill_between(
-                    ahead, low[:, number], high[:, number], color=POSITIVE, alpha=shade, lw=0
-                )
-            axes.plot(ahead, bands[2, :, number], ".-", color=POSITIVE)
+                axes.fill_between(ahead, low[:, at], high[:, at], color=POSITIVE, alpha=shade, lw=0)
+            axes.plot(ahead, bands[2, :, at], ".-", color=POSITIVE)
             axes.set_title(name, loc="left", size=9)
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        figure.supxlabel(f"Steps from the last entry of subject {shorten([labels[at]])[0]}", size=9)
+        figure.supxlabel(f"Steps from the last entry of subject {shorten([subject])[0]}", size=9)
     return figure

@@ -1,36 +1,30 @@
 """From a table to the job of sampling it."""
 
-from collections.abc import Mapping
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from jaxbayes.data import tables
-from jaxbayes.data.formulas import columns_of
+from jaxbayes.data.formulas import Design, columns_of
 from jaxbayes.data.formulas.priors import LinearPredictor, Prior, linear_predictor
-from jaxbayes.errors import (
-    InputError,
-)
-from jaxbayes.models.base.specification import Problem, Transitional
-from jaxbayes.models.var import data, packing
-from jaxbayes.models.var.scaling import Scaling, check_series, find_scaling, prior_units
+from jaxbayes.data.tables import Values
+from jaxbayes.errors import InputError
+from jaxbayes.models.base import Facts, Problem
+from jaxbayes.models.var.data import Entries, covariate_rows, read_entries, split_runs
+from jaxbayes.models.var.scaling import SharedScaling, check_series, find_scaling, prior_units
+from jaxbayes.models.var.spec import EFFECT, PAIR, VarSpec
+from jaxbayes.run.job import Draws
 from jaxbayes.run.settings import Settings
 from jaxbayes.run.variables import Variable
 from jaxbayes_kernels.var import Units, var_data, var_kernel
 
-if TYPE_CHECKING:
-    from jaxbayes.models.var.model import HierarchicalVAR
-
 MOST_PERSON_VALUES = 10**8
 # The people's draws are kept to this many values, within a range of draws.
 KEPT_VALUES, KEPT_DRAWS = 2**26, (400, 2000)
-# With more rows than this for each value of someone's series, its mean needs a move of its own.
-SPARSE = 10
-EFFECT = "lag", "to", "from"
-PAIR = "series", "other_series"
+# If someone has under this share of a series' values, its mean needs a move of its own.
+SPARSE = 0.1
 KEPT_DIMS = {
     "subject_coef": ("subject", *EFFECT),
     "subject_mean": ("subject", "series"),
@@ -40,20 +34,51 @@ KEPT_DIMS = {
 }
 
 
-def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> Problem:
+@dataclass(frozen=True)
+class VarFacts(Facts):
+    """How the fitted table was put on the modelled scale.
+
+    Attributes:
+        design: That of the covariates, with an intercept that the means stand in for.
+        step: The time between neighbouring entries.
+    """
+
+    design: Design
+    covariate_means: Values
+    step: int
+    scaling: SharedScaling
+
+
+@dataclass(frozen=True, kw_only=True)
+class VarProblem(Problem):
+    """A VAR bound to its diaries. `subjects` holds each person's `entries` and `scaling`."""
+
+    subjects: xr.Dataset
+
+    def further_groups(self, thinned: Draws) -> dict[str, xr.Dataset]:
+        labels = {dim: list(values) for dim, values in self.coords.items() if values}
+        draws = {
+            name.removeprefix("kept_"): (("chain", "draw", *KEPT_DIMS[name]), each.copy())
+            for name, each in thinned.items()
+        }
+        people = xr.Dataset(draws, {**labels, "subject": self.subjects["subject"].to_numpy()})
+        return {"subject_posterior": people, "subjects": self.subjects}
+
+
+def build(model: VarSpec, table: pd.DataFrame, settings: Settings) -> VarProblem:
     """Check and scale the entries, and form each person's cross-products."""
-    reading = data.read_entries(model, table)
-    whole, names = reading.entries, list(model.series or ())
+    diaries = read_entries(model, table)
+    whole, names = diaries.entries, model.names
     people, effects = len(whole.subjects), len(names) ** 2 * model.lags
     if people * effects * model.lags > MOST_PERSON_VALUES:
         raise InputError(f"People × series² × lags² is over the limit of {MOST_PERSON_VALUES:,}.")
-    cautions = reading.cautions + check_series(model, whole)
+    cautions = diaries.cautions + check_series(model, whole)
     design, matrix, coordinates, left_out, aliased = _design(model, table, whole)
     centre = matrix[:, 1:].mean(0)
     # Along these axes, each covariate has the kernel's prior.
     to_coef = coordinates.to_coef * coordinates.prior_sd / model.location_sd
-    entries, covariates = packing.split_runs(
-        whole, (packing.covariate_rows(design, table, whole) - centre) @ to_coef
+    entries, covariates = split_runs(
+        whole, (covariate_rows(design, table, whole) - centre) @ to_coef
     )
     if not (entries.observed & (entries.place >= model.lags)).any():
         raise InputError(
@@ -72,55 +97,32 @@ def build(model: "HierarchicalVAR", table: pd.DataFrame, settings: Settings) -> 
         covariates=covariates,
         units=Units._make([origin, within, to_coef]),
     )
-    missing = np.isnan(entries.values)
-
-    runs, whole_runs = (entries.place == 0).sum(), (whole.place == 0).sum()
-    notes = [
-        f"{entries.observed.sum():,} entries of {people:,} people in {runs:,} runs were "
-        f"analysed, on the series {', '.join(names)}.",
-        *[
-            f"{missing.mean():.1%} of the values within runs are missing, and were drawn in "
-            "the model."
-        ]
-        * bool(missing.any()),
-        *[f"{runs - whole_runs:,} of the runs start where a covariate is unknown."]
-        * bool(runs > whole_runs),
-    ]
     coords = {
         "lag": range(1, model.lags + 1),
         **dict.fromkeys(("to", "from", *PAIR), names),
         "term": design.names[1:],
     }
-    variables = _variables(
-        model, bool(len(centre)), int(np.clip(KEPT_VALUES // (people * effects), *KEPT_DRAWS))
-    )
-    sparse = model.subject_means and packing.rows_per_value(entries) > SPARSE
+    kept_draws = int(np.clip(KEPT_VALUES // (people * effects), *KEPT_DRAWS))
+    variables, missing = _variables(model, bool(len(centre)), kept_draws), np.isnan(entries.values)
+    sparse = model.subject_means and _is_sparse(entries)
     tuned = var_kernel(model.lags, model.subject_means, bool(missing.any()), sparse)
-    kernel = model.sampler(tuned, variables, settings)
     cost = 1e-4 + effects * (3e-6 + 3e-8 * people) + (1e-7 * missing.size if missing.any() else 0)
-    return Transitional(
-        kernel,
+    return VarProblem(
+        model.sampler(tuned, variables, settings),
         arrays,
         variables,
         coords,
         sweep_seconds=cost,
         model=model,
         fingerprint=model.fingerprint(table),
-        notes=notes + reading.notes + left_out,
+        notes=_notes(whole, entries, names) + diaries.notes + left_out,
         cautions=cautions + aliased,
-        facts={
-            "design": design.fields(),
-            "covariate_means": centre.tolist(),
-            "step": reading.step,
-            "scaling": {"pooled": scaling.pooled.tolist(), "axis": scaling.axis},
-        },
-        to_groups=partial(_groups, entries, scaling, coords),
+        facts=VarFacts(design, centre, diaries.step, scaling.shared),
+        subjects=_subjects(entries, scaling.people, names),
     )
 
 
-def _design(
-    model: "HierarchicalVAR", table: pd.DataFrame, entries: data.Entries
-) -> LinearPredictor:
+def _design(model: VarSpec, table: pd.DataFrame, entries: Entries) -> LinearPredictor:
     """Learn the covariates' design from the entries."""
     used = np.isin(np.arange(len(table)), entries.source[entries.observed])
     known = tables.complete_rows(
@@ -130,51 +132,42 @@ def _design(
     return linear_predictor(model.covariate_text, table, known, prior)
 
 
-def _variables(
-    model: "HierarchicalVAR", has_covariates: bool, kept_draws: int
-) -> dict[str, Variable]:
-    covariance, kept = (
-        Variable(PAIR, "covariance"),
-        Variable(headline=False, most_draws=kept_draws),
-    )
+def _is_sparse(entries: Entries) -> bool:
+    shares = pd.DataFrame(np.isfinite(entries.values)).groupby(entries.person).mean().to_numpy()
+    return bool(shares.min() < SPARSE)
+
+
+def _variables(model: VarSpec, has_covariates: bool, kept_draws: int) -> dict[str, Variable]:
+    covariance, kept = Variable(PAIR, "covariance"), Variable(headline=False, most_draws=kept_draws)
     variables = {"coef": Variable(EFFECT), "coef_sd": Variable(EFFECT), "noise_cov": covariance}
     variables |= {"subject_coef": kept, "kept_noise_cov": kept}
     if model.subject_means:
-        variables |= {
-            "mean": Variable(("series",)),
-            "mean_cov": covariance,
-            "initial_cov": covariance,
-        }
-        variables |= {"subject_mean": kept, "kept_initial_cov": kept}
+        variables |= {"mean": Variable(("series",)), "mean_cov": covariance}
+        variables |= {"initial_cov": covariance, "subject_mean": kept, "kept_initial_cov": kept}
     if has_covariates:
-        variables |= {
-            "covariate_coef": Variable(("series", "term")),
-            "kept_covariate_coef": kept,
-        }
+        variables |= {"covariate_coef": Variable(("series", "term")), "kept_covariate_coef": kept}
     return variables
 
 
-def _groups(
-    entries: data.Entries, scaling: Scaling, coords: Mapping[str, Any], thinned: dict[str, Any]
-) -> dict[str, xr.Dataset]:
-    labels = {dim: list(values) for dim, values in coords.items()} | {"subject": entries.subjects}
-    draws = {
-        name.removeprefix("kept_"): (("chain", "draw", *KEPT_DIMS[name]), each.copy())
-        for name, each in thinned.items()
-    }
-    people = {
-        "entries": ("subject", np.bincount(entries.person, entries.observed).astype(int)),
-        "scaling": (("part", "subject", "series"), scaling.people),
-    }
-    return {
-        "subject_posterior": xr.Dataset(
-            draws, {dim: values for dim, values in labels.items() if values}
-        ),
-        "subjects": xr.Dataset(
-            people,
-            {
-                "part": ["centre", "slope", "scale"],
-                **{dim: labels[dim] for dim in ("subject", "series")},
-            },
-        ),
-    }
+def _notes(whole: Entries, entries: Entries, names: list[str]) -> list[str]:
+    """Describe the entries that are modelled. `whole` has them before any run was split."""
+    runs, whole_runs = (entries.place == 0).sum(), (whole.place == 0).sum()
+    notes = [
+        f"{entries.observed.sum():,} entries of {len(entries.subjects):,} people in {runs:,} runs "
+        f"were analysed, on the series {', '.join(names)}."
+    ]
+    if share := np.isnan(entries.values).mean():
+        notes.append(
+            f"{share:.1%} of the values within runs are missing, and were drawn in the model."
+        )
+    if runs > whole_runs:
+        notes.append(f"{runs - whole_runs:,} of the runs start where a covariate is unknown.")
+    return notes
+
+
+def _subjects(entries: Entries, scaling: Values, names: list[str]) -> xr.Dataset:
+    counts = np.bincount(entries.person, entries.observed).astype(int)
+    return xr.Dataset(
+        {"entries": ("subject", counts), "scaling": (("part", "subject", "series"), scaling)},
+        {"part": ["centre", "slope", "scale"], "subject": entries.subjects, "series": names},
+    )

@@ -1,7 +1,7 @@
 """The map from each series' own scale to the modelled one, and back."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,7 @@ from jaxbayes.data import tables
 from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError, listing
 from jaxbayes.models.var.data import Entries
-
-if TYPE_CHECKING:
-    from jaxbayes.models.var.model import HierarchicalVAR
+from jaxbayes.models.var.spec import VarSpec
 
 # What the default priors allow of a series that is not standardised.
 USUAL_SDS, USUAL_MEAN = (0.1, 10), 5
@@ -22,19 +20,29 @@ ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
+class SharedScaling:
+    """The part of the map that is nobody's own.
+
+    Attributes:
+        pooled: 2 × series: the centre and scale of everyone together.
+        axis: The field of `Entries` along which trends run.
+    """
+
+    pooled: Values
+    axis: Literal["time", "day"]
+
+
+@dataclass(frozen=True)
 class Scaling:
     """A modelled value is (value or its log - centre - slope × axis) / scale.
 
     Attributes:
         people: 3 × person × series: the centres, slopes and scales.
-        pooled: 2 × series: the centre and scale of everyone together.
-        axis: The field of `Entries` along which trends run.
     """
 
-    model: "HierarchicalVAR"
+    model: VarSpec
     people: Values
-    pooled: Values
-    axis: str
+    shared: SharedScaling
 
     def forward(self, entries: Entries) -> Values:
         """Put entries on the modelled scale."""
@@ -51,24 +59,18 @@ class Scaling:
 
     def _line(self, entries: Entries) -> tuple[Values, Values]:
         centre, slope, scale = self.people.take(entries.person, axis=1)
-        return centre + slope * getattr(entries, self.axis)[:, None], scale
+        return centre + slope * getattr(entries, self.shared.axis)[:, None], scale
 
 
-def find_scaling(
-    model: "HierarchicalVAR", entries: Entries, fitted: dict[str, Any] | None = None
-) -> Scaling:
-    """Learn each person's map. `fitted` holds the pooled figures and the axis of an earlier fit."""
+def find_scaling(model: VarSpec, entries: Entries, fitted: SharedScaling | None = None) -> Scaling:
+    """Learn each person's map. What is shared may be that of an earlier fit."""
     values = pd.DataFrame(_logged(model, entries))
-    axis = fitted["axis"] if fitted else _trend_axis(model, entries)
+    axis = fitted.axis if fitted else _trend_axis(model, entries)
     position = (values * 0).add(getattr(entries, axis), axis=0)
 
     def each_person(cells: pd.DataFrame, figure: str) -> Values:
-        return (
-            cells.groupby(entries.person)
-            .agg(figure)
-            .reindex(range(len(entries.subjects)))
-            .to_numpy()
-        )
+        found = cells.groupby(entries.person).agg(figure)
+        return found.reindex(range(len(entries.subjects))).to_numpy()
 
     middle = np.nan_to_num(each_person(position, "mean"))
     position -= middle[entries.person]
@@ -77,7 +79,7 @@ def find_scaling(
         spread = each_person(position**2, "sum")
         slope = each_person(position * values, "sum") / np.where(spread > 0, spread, np.inf)
         values -= slope[entries.person] * position
-    pooled = np.array(fitted["pooled"] if fitted else [values.mean(), values.std()])
+    pooled = fitted.pooled if fitted else np.array([values.mean(), values.std()])
     centre, scale = (
         np.broadcast_to(each, slope.shape) for each in (pooled if model.standardize else (0, 1))
     )
@@ -86,7 +88,8 @@ def find_scaling(
         centre = np.where(np.isnan(own_centre), centre, own_centre)
         # An item that never varies in someone stays at zero under any scale.
         scale = np.where(own_scale > ROUNDING * scale, own_scale, scale)
-    return Scaling(model, np.array([centre - slope * middle, slope, scale]), pooled, axis)
+    people = np.array([centre - slope * middle, slope, scale])
+    return Scaling(model, people, SharedScaling(pooled, axis))
 
 
 def prior_units(scaling: Scaling, entries: Entries) -> Values:
@@ -102,14 +105,14 @@ def prior_units(scaling: Scaling, entries: Entries) -> Values:
     if (flat := ~(units[1] * scaling.people[2].max(0) > ROUNDING * size)).any():
         raise InputError(
             f"The series {listing(np.array(model.series, object)[flat])} does not change within "
-            f"people{', but for its trend' * model.detrend}. Leave it out of `series`."
+            f"people{', but for its trend' if model.detrend else ''}. Leave it out of `series`."
         )
     if model.subject_means:
         units[0], units[2] = cells.mean(), cells.std()
     return units
 
 
-def check_series(model: "HierarchicalVAR", entries: Entries) -> list[str]:
+def check_series(model: VarSpec, entries: Entries) -> list[str]:
     """Refuse series that say nothing of change; warn of those that the priors do not suit."""
     names, values = np.array(model.series, object), pd.DataFrame(_logged(model, entries))
     by_person = values.groupby(entries.person)
@@ -127,13 +130,15 @@ def check_series(model: "HierarchicalVAR", entries: Entries) -> list[str]:
             f"each other, as a total is of its items. Leave one out."
         )
     odd = ~values.std().between(*USUAL_SDS) | (values.mean().abs() > USUAL_MEAN)
+    if model.scales_priors or not odd.any():
+        return []
     return [
         f"The priors assume means near 0 and sds near 1, which {listing(names[odd])} do not have. "
         f"Use standardize=True or subject_means=True, or set the priors."
-    ] * bool(odd.any() and not model.scales_priors)
+    ]
 
 
-def _logged(model: "HierarchicalVAR", entries: Entries) -> Values:
+def _logged(model: VarSpec, entries: Entries) -> Values:
     values, logged = entries.values.copy(), model.logged
     values[:, logged] += model.log_offset
     if (bad := (values <= 0) & logged).any():
@@ -146,11 +151,8 @@ def _logged(model: "HierarchicalVAR", entries: Entries) -> Values:
     return values
 
 
-def _trend_axis(model: "HierarchicalVAR", entries: Entries) -> str:
-    if (
-        not model.detrend
-        or not pd.MultiIndex.from_arrays([entries.person, entries.time]).has_duplicates
-    ):
+def _trend_axis(model: VarSpec, entries: Entries) -> Literal["time", "day"]:
+    if not model.detrend or pd.MultiIndex.from_arrays([entries.person, entries.time]).is_unique:
         return "time"
     if np.isnan(entries.day).any():
         raise InputError(

@@ -1,10 +1,11 @@
 """Simulated diaries with known effects."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from jaxbayes.data.formulas import Design
 from jaxbayes.data.formulas.simulation import simulate_covariates
@@ -12,9 +13,7 @@ from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError, require_between, require_count
 from jaxbayes.models.base.model import Simulation
 from jaxbayes.models.var.effects import companion, side_by_side
-
-if TYPE_CHECKING:
-    from jaxbayes.models.var.model import HierarchicalVAR
+from jaxbayes.models.var.spec import EFFECT, PAIR, VarSpec
 
 MOST_VALUES = 10**8
 OWN_EFFECT, CROSS_EFFECT, NOISE_CORRELATION, COVARIATE_SD = 0.3, 0.15, 0.25, 0.3
@@ -23,11 +22,11 @@ SETTLING_STEPS, REDRAWS = 100, 100
 
 
 def simulate(
-    model: "HierarchicalVAR",
+    model: VarSpec,
     people: int,
-    length: Any,
+    length: int | Sequence[int],
     series: int,
-    coef: Any,
+    given: ArrayLike | None,
     coef_sd: float | None,
     missing: float,
     runs: int,
@@ -45,14 +44,12 @@ def simulate(
     lengths = np.broadcast_to(length, people)
     for each in (lengths.min(), lengths.max()):
         require_count("length", each, 1)
-    names = list(
-        model.series
-        or (f"y{at + 1}" for at in range(series if coef is None else np.shape(coef)[-1]))
-    )
+    width = series if given is None or model.series else np.shape(given)[-1]
+    names = model.names or [f"y{at + 1}" for at in range(width)]
     series, steps = len(names), int(lengths.max())
     require_count("The number of values", people * runs * steps * series, 1, MOST_VALUES)
     rng = np.random.default_rng(seed)
-    coef = _population(rng, coef, model.lags, series)
+    coef = _population(rng, given, model.lags, series)
     spread = 0.1 * min(1, (3 / (series * model.lags)) ** 0.5) if coef_sd is None else coef_sd
     require_between("coef_sd", spread, -1e-300, 10)
     own = _stationary(rng, coef, spread, people)
@@ -68,14 +65,14 @@ def simulate(
     slopes = rng.normal(0, COVARIATE_SD, (series, len(design.names) - 1))
     effects = ((matrix - matrix.mean(0))[:, 1:] @ slopes.T).reshape(people, runs, steps, series)
 
-    values, sources = np.empty_like(effects), np.zeros((people, runs, series * model.lags))
+    values, lagged = np.empty_like(effects), np.zeros((people, runs, series * model.lags))
     advance, root = side_by_side(own).mT, np.linalg.cholesky(noise)
     for step in range(-SETTLING_STEPS, steps):
-        apart = sources @ advance + rng.normal(size=(people, runs, series)) @ root.T
+        deviation = lagged @ advance + rng.normal(size=(people, runs, series)) @ root.T
         if step >= 0:
-            apart += effects[:, :, step]
-            values[:, :, step] = apart + means[:, None]
-        sources = np.concatenate([apart, sources], -1)[..., : sources.shape[-1]]
+            deviation += effects[:, :, step]
+            values[:, :, step] = deviation + means[:, None]
+        lagged = np.concatenate([deviation, lagged], -1)[..., : lagged.shape[-1]]
     values = values.reshape(-1, series)
     values[rng.random(len(values)) < missing] = np.nan
     logged = np.isin(names, names if model.log is True else model.log or [])
@@ -83,34 +80,33 @@ def simulate(
 
     first = list(dict.fromkeys([model.subject, *model.within, model.time, *table.columns]))
     table = table[first].join(pd.DataFrame(values, columns=names))[time < lengths[person]]
-    effect = "lag", "to", "from"
     truth = xr.Dataset(
         {
-            "coef": (effect, coef),
-            "coef_sd": (effect, np.full(coef.shape, spread)),
-            "noise_cov": (("series", "other_series"), noise),
+            "coef": (EFFECT, coef),
+            "coef_sd": (EFFECT, np.full(coef.shape, spread)),
+            "noise_cov": (PAIR, noise),
             "covariate_coef": (("series", "term"), slopes),
-            "subject_coef": (("subject", *effect), own),
+            "subject_coef": (("subject", *EFFECT), own),
             "subject_mean": (("subject", "series"), means),
         },
         {
             "lag": range(1, model.lags + 1),
             "subject": range(1, people + 1),
             "term": design.names[1:],
-            **dict.fromkeys(("to", "from", "series", "other_series"), names),
+            **dict.fromkeys(("to", "from", *PAIR), names),
         },
     )
     return Simulation(table.reset_index(drop=True), truth)
 
 
-def _population(rng: np.random.Generator, given: Any, lags: int, series: int) -> Values:
+def _population(
+    rng: np.random.Generator, given: ArrayLike | None, lags: int, series: int
+) -> Values:
     if given is None:
         coef = np.zeros((lags, series, series))
         coef[0] = OWN_EFFECT * np.eye(series)
-        every_other = np.arange(0, series - 1, 2)
-        coef[-1, every_other, every_other + 1] = CROSS_EFFECT * rng.choice(
-            [-1, 1], len(every_other)
-        )
+        even = np.arange(0, series - 1, 2)
+        coef[-1, even, even + 1] = CROSS_EFFECT * rng.choice([-1, 1], len(even))
         return coef
     coef = np.array(given, float, ndmin=3)
     if coef.shape != (lags, series, series) or not np.isfinite(coef).all():
