@@ -4,21 +4,22 @@ JAX takes no masked arrays. So they are filled in, and whatever changes with the
 """
 
 import warnings
-from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
+from jaxbayes.data.tables import Flags
 from jaxbayes.errors import InputError
 from jaxbayes.models.custom import data, masks
+from jaxbayes.models.custom.data import Arguments, Arrays, Call, ModelFunction
 from jaxbayes.models.custom.sites import explaining, rows_of, trace_at_random
-from jaxbayes_kernels.numpyro_samplers import is_observed, trace_sites
-
-type Flags = NDArray[np.bool_]
+from jaxbayes_kernels.numpyro_samplers import (
+    Trace,
+    is_observed,
+    trace_sites,
+)
 
 NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,
@@ -30,9 +31,7 @@ NEEDS_VALUES = (
 )
 
 
-def bind(
-    function: Callable[..., Any], arguments: data.Arguments, turn: int = 0
-) -> tuple[data.Call, list[Any]]:
+def bind(function: ModelFunction, arguments: Arguments, turn: int = 0) -> tuple[Call, Arrays]:
     """Make the arrays inputs of the compiled code, unless the function needs their values."""
     if _reads_masks(function, arguments):
         return data.split_arrays(function, arguments, traced=False)
@@ -47,8 +46,8 @@ def bind(
 
 
 def bind_with_masks(
-    function: Callable[..., Any], arguments: data.Arguments
-) -> tuple[data.Call, list[Any], list[str]]:
+    function: ModelFunction, arguments: Arguments
+) -> tuple[Call, Arrays, list[str]]:
     """Also hide the masked outcomes, and name the deterministic sites that need masked values."""
     call, arrays = bind(function, arguments)
     if not masks.has_masks(arguments) or _reads_masks(function, arguments):
@@ -57,7 +56,7 @@ def bind_with_masks(
     return replace(call, masked=tuple(hidden)), [*arrays, *hidden.values()], unknown
 
 
-def _reads_masks(function: Callable[..., Any], arguments: data.Arguments) -> bool:
+def _reads_masks(function: ModelFunction, arguments: Arguments) -> bool:
     """Say whether the function is written for masked arrays, as with y.mask or y.filled(0)."""
     if any(map(np.ma.isMaskedArray, jax.tree.leaves(arguments))):
         try:
@@ -68,31 +67,29 @@ def _reads_masks(function: Callable[..., Any], arguments: data.Arguments) -> boo
 
 
 def _follow_masks(
-    function: Callable[..., Any], arguments: data.Arguments, as_inputs: bool
+    function: ModelFunction, arguments: Arguments, as_inputs: bool
 ) -> tuple[dict[str, Flags], list[str]]:
     """Find the sites that change with the filling. Refuse a term that does so and still counts."""
 
-    def traced(turn: int) -> dict[str, Any]:
-        return trace_at_random(
-            *data.split_arrays(function, masks.filled(arguments, turn), as_inputs)
-        )
+    def traced(turn: int) -> Trace:
+        filled = masks.filled(arguments, turn)
+        return trace_at_random(*data.split_arrays(function, filled, as_inputs))
 
     first = traced(0)
-    values: dict[str, Any] = defaultdict(bool)
-    densities: dict[str, Any] = defaultdict(bool)
+    values: dict[str, Flags] = {}
+    densities: dict[str, Flags] = {}
     for turn in range(1, masks.MOST_FILLINGS):
         for name, site in traced(turn).items():
-            own = first.get(name, {"value": np.zeros((0, 0))})
-            if np.shape(own["value"]) != np.shape(site["value"]):
+            if name not in first or np.shape(first[name]["value"]) != np.shape(site["value"]):
                 raise InputError(f"The size of {name!r} depends on masked values. Drop those rows.")
-            values[name] |= _differ(site["value"], own["value"])
+            value = first[name]["value"]
+            values[name] = _differ(site["value"], value) | values.get(name, False)
             if site["type"] == "sample":
-                densities[name] |= _differ(_terms(site, own["value"]), _terms(own, own["value"]))
-    hidden = {
-        name: values[name]
-        for name, site in first.items()
-        if is_observed(site) and values[name].any()
-    }
+                with warnings.catch_warnings(action="ignore"):
+                    terms = site["fn"].log_prob(value), first[name]["fn"].log_prob(value)
+                densities[name] = _differ(*terms) | densities.get(name, False)
+    changed = {name: site for name, site in first.items() if np.any(values.get(name, False))}
+    hidden = {name: values[name] for name, site in changed.items() if is_observed(site)}
     for name, needs in densities.items():
         site = first[name]
         if name in hidden:
@@ -102,22 +99,16 @@ def _follow_masks(
                     f"means and the like outside the function."
                 )
             masks.require_whole_events(name, site["fn"], hidden[name])
-            needs = needs & ~hidden[name].all(tuple(range(-site["fn"].event_dim, 0)))
+            needs = needs & ~hidden[name].all(masks.event_axes(site["fn"]))
         if needs.any():
             raise InputError(
                 f"The site {name!r} needs a masked value in {rows_of(needs)}. Mask its outcome "
                 f"there too, or give the missing values a site of their own. Compute means and the "
                 f"like outside the function."
             )
-    deterministic = (name for name, site in first.items() if site["type"] == "deterministic")
-    return hidden, [name for name in deterministic if values[name].any()]
+    return hidden, [name for name, site in changed.items() if site["type"] == "deterministic"]
 
 
-def _terms(site: dict[str, Any], value: Any) -> Any:
-    with warnings.catch_warnings(action="ignore"):
-        return site["fn"].log_prob(value)
-
-
-def _differ(one: Any, other: Any) -> Flags:
+def _differ(one: ArrayLike, other: ArrayLike) -> Flags:
     one, other = np.asarray(one, float), np.asarray(other, float)
     return np.asarray((one != other) & ~(np.isnan(one) & np.isnan(other)))

@@ -4,13 +4,13 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from jax.tree_util import PyTreeDef
 from numpyro import handlers
 
 from jaxbayes.data import tables
@@ -21,13 +21,16 @@ from jaxbayes.data.remembering import Reading, open_as_fitted
 from jaxbayes.errors import InputError, require_known
 from jaxbayes.models.custom import masks
 
-type Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+type ModelFunction = Callable[..., object]
+type Arguments = tuple[tuple[object, ...], dict[str, object]]
+# The arguments that are inputs of the compiled code, of any dtype. It sees JAX's arrays for them.
+type Arrays = list[np.ndarray]
 type Shape = tuple[int, ...]
 
 
 class _Pair(NamedTuple):
-    positional: tuple[Any, ...]
-    named: dict[str, Any]
+    positional: tuple[object, ...]
+    named: dict[str, object]
 
 
 class FromTable(_Pair):
@@ -42,7 +45,8 @@ def column_kinds(names: Iterable[str]) -> Kinds:
     return {name: Kind.ID if IDENTIFIER.search(name) else Kind.NUMBER for name in names}
 
 
-class Outline(TypedDict):
+@dataclass(frozen=True)
+class Outline:
     """What a fit remembers of an input array, none of which is a row's value.
 
     Attributes:
@@ -56,50 +60,13 @@ class Outline(TypedDict):
     labels: str | None
 
 
-@dataclass(frozen=True)
-class Call:
-    """A model function with all but its arrays fixed. Equal calls share compiled code.
-
-    Attributes:
-        fixed: The arguments' leaves in order, with None in place of each array.
-        masked: The sites whose hidden values are flagged, by further arrays after the arguments'.
-    """
-
-    function: Callable[..., Any]
-    structure: Any
-    fixed: tuple[Any, ...]
-    masked: tuple[str, ...] = ()
-
-    def __call__(self, arrays: list[Any]) -> Any:
-        # A loop's counter can index JAX's arrays, and not NumPy's.
-        given = map(jnp.asarray, arrays)
-        leaves = (next(given) if leaf is None else leaf.value for leaf in self.fixed)
-        positional, named = self.structure.unflatten(leaves)
-        masking = masks.Masking(dict(zip(self.masked, given, strict=True)))
-        # Sites marked for enumeration are sampled like any other discrete site.
-        with handlers.infer_config(config_fn=lambda site: {"enumerate": None}), masking:
-            return self.function(*positional, **named)
-
-    def inputs(self, arrays: list[Any]) -> list[NDArray[Any]]:
-        """List the arrays that the function gets, those that are compiled in too."""
-        fixed = (leaf.value for leaf in self.fixed if leaf is not None)
-        return [each for each in (*arrays, *fixed) if isinstance(each, np.ndarray)]
-
-    def swapped(
-        self, arrays: list[Any], old: NDArray[Any], new: NDArray[Any]
-    ) -> tuple["Call", list[Any]]:
-        """Put another array in the place of one of the `inputs`."""
-        fixed = tuple(_Fixed(new) if leaf and leaf.value is old else leaf for leaf in self.fixed)
-        return replace(self, fixed=fixed), [new if each is old else each for each in arrays]
-
-
 @dataclass(frozen=True, eq=False)
 class _Fixed:
     """A fixed argument. Plain values compare by value, and all else by identity."""
 
-    value: Any
+    value: object
 
-    def _key(self) -> Any:
+    def _key(self) -> object:
         plain = isinstance(self.value, bool | int | float | str)
         return (type(self.value), self.value) if plain else id(self.value)
 
@@ -110,87 +77,104 @@ class _Fixed:
         return isinstance(other, _Fixed) and self._key() == other._key()
 
 
-def read_arguments(function: Callable[..., Any], data: Any, reading: Reading) -> Arguments:
+@dataclass(frozen=True)
+class Call:
+    """A model function with all but its arrays fixed. Equal calls share compiled code.
+
+    Attributes:
+        fixed: The arguments' leaves in order, with None in place of each array.
+        masked: The sites whose hidden values are flagged, by further arrays after the arguments'.
+    """
+
+    function: ModelFunction
+    structure: PyTreeDef
+    fixed: tuple[_Fixed | None, ...]
+    masked: tuple[str, ...] = ()
+
+    def __call__(self, arrays: Arrays) -> object:
+        # A loop's counter can index JAX's arrays, and not NumPy's.
+        given = map(jnp.asarray, arrays)
+        leaves = (next(given) if leaf is None else leaf.value for leaf in self.fixed)
+        positional, named = self.structure.unflatten(leaves)
+        masking = masks.Masking(dict(zip(self.masked, given, strict=True)))
+        # Sites marked for enumeration are sampled like any other discrete site.
+        with handlers.infer_config(config_fn=lambda site: {"enumerate": None}), masking:
+            return self.function(*positional, **named)
+
+    def inputs(self, arrays: Arrays) -> Arrays:
+        """List the arrays that the function gets, those that are compiled in too."""
+        fixed = (leaf.value for leaf in self.fixed if leaf is not None)
+        return [each for each in (*arrays, *fixed) if isinstance(each, np.ndarray)]
+
+    def swapped(self, arrays: Arrays, old: np.ndarray, new: np.ndarray) -> tuple["Call", Arrays]:
+        """Put another array in the place of one of the `inputs`."""
+        fixed = tuple(_Fixed(new) if leaf and leaf.value is old else leaf for leaf in self.fixed)
+        return replace(self, fixed=fixed), [new if each is old else each for each in arrays]
+
+
+def read_arguments(function: ModelFunction, data: object, reading: Reading) -> Arguments:
     """Take a tuple by position, a mapping as keywords, and a table's columns by name."""
-    signature = inspect.signature(function)
-    named: dict[str, Any]
-    table = None
+    signature, table = inspect.signature(function), None
     if data is None or isinstance(data, tuple | list):
-        positional, named = tuple(data or ()), {}
+        given: Arguments = tuple(data or ()), {}
     elif isinstance(data, np.ndarray | jax.Array):
-        positional, named = (data,), {}
+        given = (data,), {}
+    elif isinstance(data, Mapping):
+        given = _by_name(signature.parameters, dict(data), is_table=False)
     else:
-        is_table = not isinstance(data, Mapping)
-        if is_table:
-            table = as_frame(open_as_fitted(data, None, reading))
-        given = dict(data if table is None else table.items())
-        parameters = signature.parameters
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-        if given and len(parameters) == 1 and not takes_any and given.keys().isdisjoint(parameters):
-            positional, named = (given,), {}
-        else:
-            positional = ()
-            named = {
-                name: value
-                for name, value in given.items()
-                if takes_any or name in parameters or not is_table
-            }
-            for name, each in parameters.items():
-                if each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD:
-                    require_known(name, given, "column" if is_table else "entry of the data")
+        table = as_frame(open_as_fitted(data, None, reading))
+        given = _by_name(signature.parameters, dict(table.items()), is_table=True)
     try:
-        signature.bind(*positional, **named)
+        signature.bind(*given[0], **given[1])
     except TypeError as error:
         raise InputError(f"The data do not fit the model function's arguments: {error}.") from error
-    arguments: Arguments = jax.tree.map(_as_array, (positional, named))
+    positional, named = jax.tree.map(_as_array, given)
     if table is None:
-        return arguments
-    found = FromTable(*arguments)
-    found.table, found.columns = table, list(positional[0] if positional else named)
+        return positional, named
+    found = FromTable(positional, named)
+    found.table, found.columns = table, list(table if positional else given[1])
     return found
 
 
+def _by_name(
+    parameters: Mapping[str, inspect.Parameter], given: dict[str, object], is_table: bool
+) -> Arguments:
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    if given and len(parameters) == 1 and not takes_any and given.keys().isdisjoint(parameters):
+        return (given,), {}
+    for name, each in parameters.items():
+        if each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD:
+            require_known(name, given, "column" if is_table else "entry of the data")
+    if is_table and not takes_any:
+        return (), {name: column for name, column in given.items() if name in parameters}
+    return (), given
+
+
 def split_arrays(
-    function: Callable[..., Any], arguments: Arguments, traced: bool = True
-) -> tuple[Call, list[Any]]:
+    function: ModelFunction, arguments: Arguments, traced: bool = True
+) -> tuple[Call, Arrays]:
     """Separate the arrays, which become data, from sizes and options, which shape the program."""
     leaves, structure = jax.tree.flatten(arguments)
-    is_data = [
-        traced and isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf" for leaf in leaves
-    ]
-    fixed = tuple(
-        None if flag else _Fixed(leaf) for leaf, flag in zip(leaves, is_data, strict=True)
-    )
-    return Call(function, structure, fixed), [
-        leaf for leaf, flag in zip(leaves, is_data, strict=True) if flag
-    ]
+    fixed = tuple(None if traced and _is_numeric(leaf) else _Fixed(leaf) for leaf in leaves)
+    arrays = [leaf for leaf, own in zip(leaves, fixed, strict=True) if own is None]
+    return Call(function, structure, fixed), arrays
 
 
 def fingerprint(arguments: Arguments) -> str:
     """Hash the numbers among the arguments."""
-    arrays = [np.asanyarray(leaf) for leaf in jax.tree.leaves(arguments)]
-    return tables.fingerprint(
-        [
-            np.ma.filled(each.astype(float), np.nan).ravel()
-            for each in arrays
-            if each.dtype.kind in "biuf"
-        ],
-        None,
-    )
+    arrays = filter(_is_numeric, map(np.asanyarray, jax.tree.leaves(arguments)))
+    return tables.fingerprint((np.ma.filled(each.astype(float), np.nan) for each in arrays), None)
 
 
-def outline_inputs(function: Callable[..., Any], arguments: Arguments) -> dict[str, Outline]:
+def outline_inputs(function: ModelFunction, arguments: Arguments) -> dict[str, Outline]:
     """Outline the arrays among the arguments, by their names."""
 
-    def outline(array: NDArray[Any]) -> Outline:
+    def outline(array: np.ndarray) -> Outline:
         if array.dtype.kind == "f":
-            return Outline(
-                shape=array.shape, digest=fingerprint(((array,), {})), distinct=None, labels=None
-            )
+            return Outline(array.shape, fingerprint(((array,), {})), None, None)
         codes, distinct = pd.factorize(np.ma.compressed(array), sort=True)
         labels = tables.fingerprint([], list(map(str, distinct)))
-        digest = tables.fingerprint([codes], labels)
-        return Outline(shape=array.shape, digest=digest, distinct=len(distinct), labels=labels)
+        return Outline(array.shape, tables.fingerprint([codes], labels), len(distinct), labels)
 
     named = inspect.signature(function).bind(*arguments[0], **arguments[1]).arguments
     return {
@@ -201,7 +185,7 @@ def outline_inputs(function: Callable[..., Any], arguments: Arguments) -> dict[s
 
 
 def with_input(
-    function: Callable[..., Any], arguments: Arguments, name: str, change: Callable[[Any], Any]
+    function: ModelFunction, arguments: Arguments, name: str, change: Callable[[np.ndarray], object]
 ) -> Arguments:
     """Change one of the arrays that `outline_inputs` names."""
     bound = inspect.signature(function).bind(*arguments[0], **arguments[1])
@@ -212,7 +196,11 @@ def with_input(
     return bound.args, bound.kwargs
 
 
-def _as_array(leaf: Any) -> Any:
+def _is_numeric(leaf: object) -> bool:
+    return isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf"
+
+
+def _as_array(leaf: object) -> object:
     if isinstance(leaf, pd.Series) and leaf.dtype.kind in "biuf":
         return leaf.to_numpy(float, na_value=np.nan) if leaf.hasnans else np.array(leaf)
     if isinstance(leaf, str | os.PathLike | np.generic) or not hasattr(leaf, "__array__"):

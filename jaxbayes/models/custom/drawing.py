@@ -1,20 +1,20 @@
 """Drawing a model's outcomes, given values for its latent sites."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 from numpyro import handlers
 from numpyro.primitives import Messenger
 
-from jaxbayes.models.custom.data import Call, Shape
+from jaxbayes.models.custom.data import Arrays, Call, Shape
 from jaxbayes.models.custom.masks import innermost
 from jaxbayes.models.custom.sites import explaining
-from jaxbayes_kernels.numpyro_samplers import stored_name
+from jaxbayes_kernels.numpyro_samplers import Site, SiteValues, Trace, stored_name
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Plan:
     repeats: tuple[tuple[str, Shape], ...] = ()
 
 
-class Site(NamedTuple):
+class SiteShape(NamedTuple):
     """A site's shape under some inputs, and how many of its last axes are jointly distributed."""
 
     shape: Shape
@@ -37,10 +37,10 @@ class Site(NamedTuple):
     in_loop: bool
 
 
-def draw(plan: Plan, key: PRNGKeyArray, fitted: Mapping[str, Array], arrays: list[Any]) -> Any:
+def draw(plan: Plan, key: PRNGKeyArray, fitted: SiteValues, arrays: Arrays) -> Trace:
     """Trace the model at fitted values of its latent sites, drawing the entries that lack one."""
 
-    def value(site: dict[str, Any]) -> Array | None:
+    def value(site: Site) -> Array | None:
         known = fitted.get(stored_name(site["name"])) if site["type"] == "sample" else None
         if known is None or known.ndim != len(shape := _shape(site)):
             return known
@@ -55,43 +55,43 @@ def draw(plan: Plan, key: PRNGKeyArray, fitted: Mapping[str, Array], arrays: lis
 
 @jax.jit(static_argnums=(0, 1))
 def draw_many(
-    plan: Plan, names: tuple[str, ...], keys: PRNGKeyArray, fitted: Any, arrays: list[Any]
-) -> dict[str, Array]:
+    plan: Plan, names: tuple[str, ...], keys: PRNGKeyArray, fitted: PyTree, arrays: Arrays
+) -> SiteValues:
     """Draw some sites once for each key."""
 
-    def once(key: PRNGKeyArray, values: dict[str, Array]) -> dict[str, Array]:
+    def once(key: PRNGKeyArray, values: SiteValues) -> SiteValues:
         trace = draw(plan, key, values, arrays)
         return {name: trace[name]["value"] for name in names}
 
     return jax.vmap(once)(keys, fitted)
 
 
-def outline_sites(plan: Plan, arrays: list[Any]) -> dict[str, Site]:
+def outline_sites(plan: Plan, arrays: Arrays) -> dict[str, SiteShape]:
     """Give the shapes that a model's sample sites ask for, without computing anything."""
     sites = {}
 
-    def zeros(site: dict[str, Any]) -> Array | None:
+    def zeros(site: Site) -> Array | None:
         if site["type"] != "sample":
             return None
         return jnp.zeros(_shape(site), int if site["fn"].support.is_discrete else float)
 
-    def visit(arrays: list[Any]) -> None:
+    def visit(arrays: Arrays) -> None:
         for name, site in _trace(plan, jax.random.key(0), zeros, arrays).items():
             if site["type"] == "sample":
                 joint, in_loop = innermost(site["fn"]).event_dim, "_control_flow_done" in site
-                sites[name] = Site(jnp.shape(site["value"]), joint, in_loop)
+                sites[name] = SiteShape(jnp.shape(site["value"]), joint, in_loop)
 
     with explaining():
         jax.eval_shape(visit, arrays)
     return sites
 
 
-def _trace(plan: Plan, key: PRNGKeyArray, value: Any, arrays: list[Any]) -> Any:
+def _trace(plan: Plan, key: PRNGKeyArray, value: Callable[[Site], object], arrays: Arrays) -> Trace:
     model = handlers.seed(handlers.uncondition(_Repeating(plan)), key)
     return handlers.trace(handlers.substitute(model, substitute_fn=value)).get_trace(arrays)
 
 
-def _shape(site: dict[str, Any]) -> Shape:
+def _shape(site: Site) -> Shape:
     return tuple(site["fn"].shape(site["kwargs"]["sample_shape"]))
 
 
@@ -102,7 +102,7 @@ class _Repeating(Messenger):
         self.repeats = dict(plan.repeats)
         super().__init__(plan.call)
 
-    def process_message(self, site: Any) -> None:
+    def process_message(self, site: Site) -> None:
         if site["type"] != "sample" or site["kwargs"]["sample_shape"]:
             return
         own, given = site["fn"].batch_shape, site["is_observed"] and site["value"] is not None

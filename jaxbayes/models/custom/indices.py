@@ -10,15 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 from jax import lax
-from jax.extend.core import JaxprEqn, jaxpr_as_fun
-from jaxtyping import Array
+from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun
+from jaxtyping import Array, PyTree
 from numpy.typing import NDArray
 from numpyro import handlers
 
-from jaxbayes.models.custom.data import Call
+from jaxbayes.data.tables import Flags
+from jaxbayes.models.custom.data import Arrays, Call
 from jaxbayes.models.custom.masks import unmasked
+from jaxbayes_kernels.numpyro_samplers import Site, SiteValues
 
-type Values = dict[str, Any]
+# By site, an array with an entry for each term of its density.
+type Terms = dict[str, np.ndarray]
 
 MOST_SIZES = 8
 # What a user's function raises on data that do not suit it.
@@ -35,16 +38,16 @@ class Lookups(NamedTuple):
         undefined: Those that are NaN in any case.
     """
 
-    absent: dict[str, NDArray[np.bool_]]
-    undefined: dict[str, NDArray[np.bool_]]
+    absent: dict[str, Flags]
+    undefined: dict[str, Flags]
 
 
-def look_up(call: Call, arrays: list[Any], values: Values, masks: bool = True) -> Lookups:
+def look_up(call: Call, arrays: Arrays, values: SiteValues, masks: bool = True) -> Lookups:
     """Check the density at `values`. A negative index in the data is absent too."""
     plain, absent = _absent(call, arrays, values, masks)
     sizes = sorted({size for value in values.values() for size in np.shape(value)} - {0})
 
-    def moved(array: NDArray[np.integer], by: int) -> tuple[Values, Values]:
+    def moved(array: NDArray[np.integer], by: int) -> tuple[Terms, Terms]:
         other = np.where(array < 0, array.astype(int) + by, array)
         return _absent(*call.swapped(arrays, array, other), values, masks)
 
@@ -65,13 +68,13 @@ def look_up(call: Call, arrays: list[Any], values: Values, masks: bool = True) -
     )
 
 
-def has_lookups(call: Call, arrays: list[Any], values: Values) -> bool:
+def has_lookups(call: Call, arrays: Arrays, values: SiteValues) -> bool:
     """Say whether the density looks anything up. If not, there is nothing to compile or check."""
     steps = _steps(_program(call, True, arrays, values)[0])
     return any(step.primitive in (lax.gather_p, lax.dynamic_slice_p) for step in steps)
 
 
-def _absent(call: Call, arrays: list[Any], values: Values, masks: bool) -> tuple[Values, Values]:
+def _absent(call: Call, arrays: Arrays, values: SiteValues, masks: bool) -> tuple[Terms, Terms]:
     """Give each site's terms, and flags on those that depend on an entry out of range."""
     plain, marked = jax.device_get(_terms(call, masks, "nan", arrays, values))
     absent = {name: np.isnan(marked[name]) & ~np.isnan(plain[name]) for name in plain}
@@ -83,10 +86,12 @@ def _absent(call: Call, arrays: list[Any], values: Values, masks: bool) -> tuple
     return plain, absent
 
 
-def _program(call: Call, masks: bool, arrays: list[Any], values: Values) -> tuple[Any, Any]:
+def _program(
+    call: Call, masks: bool, arrays: Arrays, values: SiteValues
+) -> tuple[ClosedJaxpr, PyTree]:
     """Trace each site's terms of the log density."""
 
-    def terms(arrays: list[Any], values: Values) -> Values:
+    def terms(arrays: Arrays, values: SiteValues) -> SiteValues:
         model = handlers.substitute(handlers.seed(call, 0), values)
         return {
             name: (site["fn"] if masks else unmasked(site["fn"])).log_prob(site["value"])
@@ -100,8 +105,8 @@ def _program(call: Call, masks: bool, arrays: list[Any], values: Values) -> tupl
 
 @jax.jit(static_argnums=(0, 1, 2))
 def _terms(
-    call: Call, masks: bool, filling: str, arrays: list[Any], values: Values
-) -> tuple[Values, Values]:
+    call: Call, masks: bool, filling: str, arrays: Arrays, values: SiteValues
+) -> tuple[Terms, Terms]:
     """Give the terms as JAX computes them, and as they are with a filling for absent entries."""
     program, shapes = _program(call, masks, arrays, values)
     inputs = jax.tree.leaves((arrays, values))
@@ -112,13 +117,13 @@ def _terms(
     return plain, strict
 
 
-def _oversized(site: dict[str, Any]) -> bool:
+def _oversized(site: Site) -> bool:
     """A site that is sized by the units at hand still holds the values of all the fitted ones."""
     sizes = zip(jnp.shape(site["value"])[::-1], site["fn"].shape()[::-1], strict=False)
     return any(had > size > 1 for had, size in sizes)
 
 
-def _steps(part: Any) -> Iterator[JaxprEqn]:
+def _steps(part: object) -> Iterator[JaxprEqn]:
     for program in part if type(part) is tuple else [part]:
         for step in getattr(program, "eqns", ()):
             yield step
@@ -136,27 +141,23 @@ def _strict(filling: float, part: Any) -> Any:
 
 
 def _strict_step(filling: float, step: JaxprEqn) -> JaxprEqn:
-    marker = (
-        _marker(filling, getattr(step.outvars[0].aval, "dtype", None)) if step.outvars else None
-    )
+    marker = _marker(filling, step)
     if marker is not None and step.primitive is lax.dynamic_slice_p:
         return _as_step(partial(_strict_slice, step.params["slice_sizes"], marker), step)
     if marker is not None and step.primitive is lax.gather_p:
         # A function that clips, or gives a filling of its own, expects absent entries.
         own = step.params["fill_value"]
-        if step.params["mode"] == lax.GatherScatterMode.CLIP or (
-            own is not None and abs(own) < 2**30
-        ):
+        clips = step.params["mode"] == lax.GatherScatterMode.CLIP
+        if clips or (own is not None and abs(own) < 2**30):
             return step
         fill = {"mode": lax.GatherScatterMode.FILL_OR_DROP, "fill_value": marker}
         return step.replace(params=step.params | fill)
-    return step.replace(
-        params={name: _strict(filling, value) for name, value in step.params.items()}
-    )
+    return step.replace(params={name: _strict(filling, own) for name, own in step.params.items()})
 
 
-def _marker(filling: float, dtype: Any) -> float | None:
+def _marker(filling: float, step: JaxprEqn) -> float | None:
     """Mark an absent entry. One that is an index in turn must be out of range in turn."""
+    dtype = getattr(step.outvars[0].aval, "dtype", bool) if step.outvars else bool
     kind = getattr(dtype, "kind", None)
     return filling if kind == "f" else np.iinfo(dtype).max // 2 if kind == "i" else None
 

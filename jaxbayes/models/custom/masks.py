@@ -1,17 +1,17 @@
 """Masks on observed sites: those that a model sets, and those of NumPy's masked arrays."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jaxtyping import ArrayLike
-from numpy.typing import NDArray
+from jaxtyping import Array, ArrayLike, PyTree
 from numpyro.primitives import Messenger
 
+from jaxbayes.data.tables import Flags
 from jaxbayes.errors import InputError
+from jaxbayes_kernels.numpyro_samplers import Site
 
 MOST_FILLINGS = 12
 WRAPPERS = dist.MaskedDistribution, dist.ExpandedDistribution, dist.Independent
@@ -24,7 +24,7 @@ class Masking(Messenger):
         self.hidden = hidden
         super().__init__()
 
-    def process_message(self, site: Any) -> None:
+    def process_message(self, site: Site) -> None:
         if site["type"] != "sample":
             return
         hidden = self.hidden.get(site["name"])
@@ -36,26 +36,30 @@ class Masking(Messenger):
             site["fn"] = _masked(site["fn"], jnp.logical_not(hidden))
 
 
-def counted(distribution: dist.Distribution) -> NDArray[np.bool_]:
+def event_axes(distribution: dist.Distribution) -> tuple[int, ...]:
+    """Give the axes of a value that make one term of the density."""
+    return tuple(range(-distribution.event_dim, 0))
+
+
+def counted(distribution: dist.Distribution) -> Flags:
     """Flag the values that count in a density. The flags broadcast to the distribution's shape."""
     if isinstance(distribution, dist.MaskedDistribution):
-        own = np.expand_dims(distribution._mask, tuple(range(-distribution.event_dim, 0)))
+        own = np.expand_dims(distribution._mask, event_axes(distribution))
         return np.asarray(own & counted(distribution.base_dist))
     return counted(distribution.base_dist) if isinstance(distribution, WRAPPERS) else np.array(True)
 
 
-def counted_events(distribution: dist.Distribution) -> NDArray[np.bool_]:
+def counted_events(distribution: dist.Distribution) -> Flags:
     """Flag the terms of a density in which some value counts."""
     flags = np.broadcast_to(counted(distribution), distribution.shape())
-    return np.asarray(flags.any(tuple(range(-distribution.event_dim, 0))))
+    return np.asarray(flags.any(event_axes(distribution)))
 
 
 def unmasked(distribution: dist.Distribution) -> dist.Distribution:
     """Give a distribution without its masks."""
-    inner = innermost(distribution)
-    return inner.expand(
-        distribution.shape()[: len(distribution.shape()) - inner.event_dim]
-    ).to_event(distribution.event_dim - inner.event_dim)
+    inner, shape = innermost(distribution), distribution.shape()
+    expanded = inner.expand(shape[: len(shape) - inner.event_dim])
+    return expanded.to_event(distribution.event_dim - inner.event_dim)
 
 
 def innermost(distribution: dist.Distribution) -> dist.Distribution:
@@ -65,18 +69,18 @@ def innermost(distribution: dist.Distribution) -> dist.Distribution:
     return distribution
 
 
-def has_masks(arguments: Any) -> bool:
+def has_masks(arguments: PyTree) -> bool:
     """Say whether any value among some arguments is masked."""
     return any(map(np.ma.is_masked, jax.tree.leaves(arguments)))
 
 
-def filled(arguments: Any, turn: int) -> Any:
+def filled[Tree](arguments: Tree, turn: int) -> Tree:
     """Put a value that is seen elsewhere in each masked array under its mask, another each turn.
 
     Turn 0 takes the highest, and turn 1 the lowest.
     """
 
-    def fill(leaf: Any) -> Any:
+    def fill(leaf: object) -> object:
         if not isinstance(leaf, np.ma.MaskedArray):
             return leaf
         seen = np.unique(leaf.compressed())
@@ -97,13 +101,12 @@ def require_whole_events(name: str, distribution: dist.Distribution, hidden: Arr
         )
 
 
-def _masked(distribution: dist.Distribution, shown: Any) -> dist.Distribution:
+def _masked(distribution: dist.Distribution, shown: Array | Flags) -> dist.Distribution:
     inner = distribution
     while isinstance(inner, dist.ExpandedDistribution):
         inner = inner.base_dist
     if isinstance(inner, dist.Independent):
         independent = _masked(inner.base_dist, shown).to_event(inner.reinterpreted_batch_ndims)
-        return independent.expand(
-            jnp.broadcast_shapes(independent.batch_shape, distribution.batch_shape)
-        )
-    return distribution.mask(shown.all(tuple(range(-distribution.event_dim, 0))))
+        shape = jnp.broadcast_shapes(independent.batch_shape, distribution.batch_shape)
+        return independent.expand(shape)
+    return distribution.mask(shown.all(event_axes(distribution)))

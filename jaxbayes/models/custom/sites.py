@@ -3,26 +3,27 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import numpyro
-from numpy.typing import NDArray
 from numpyro import handlers
 from numpyro.distributions import constraints
 from numpyro.infer import init_to_uniform
 
-from jaxbayes.data.tables import rows_named
+from jaxbayes.data.tables import Flags, rows_named
 from jaxbayes.errors import InputError
-from jaxbayes.models.custom.data import Call
+from jaxbayes.models.custom.data import Arrays, Call
 from jaxbayes.models.custom.indices import FAILURES, has_lookups, look_up
 from jaxbayes.models.custom.masks import counted
-from jaxbayes.run.variables import Variable
+from jaxbayes.run.variables import Coords, Variable
 from jaxbayes_kernels.contract import DIVERGING
 from jaxbayes_kernels.numpyro_samplers import (
+    Site,
     Sites,
+    Trace,
     is_latent,
     is_observed,
+    latent_values,
     stored_name,
     trace_sites,
 )
@@ -40,34 +41,18 @@ FIXED_SUPPORTS = (
 )
 
 
-def check_sites(call: Call, arrays: list[Any]) -> dict[str, Any]:
+def check_sites(call: Call, arrays: Arrays) -> Trace:
     """Trace a model once, and refuse what no sampler here could fit."""
     with explaining():
         trace = trace_sites(call, arrays)
     if not any(map(is_latent, trace.values())):
         raise InputError("The model function has no unobserved numpyro.sample site.")
     for name, site in trace.items():
-        if name in RESERVED:
-            raise InputError(f"The name {name!r} is taken in a fit's results. Rename that site.")
-        if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
-            raise InputError(
-                f"The plate {name!r} subsamples, which would not give the exact posterior."
-            )
-        if (
-            is_latent(site)
-            and site["fn"].support.is_discrete
-            and not site["fn"].has_enumerate_support
-        ):
-            raise InputError(
-                f"The discrete site {name!r} has no largest value. Bound it, or sum it out."
-            )
-        if is_observed(site):
-            with explaining():
-                _require_one_term_each(name, site)
-                _check_observed(name, site)
+        with explaining():
+            _check_site(name, site)
     with explaining():
-        if has_lookups(call, arrays, sampled_values(trace)):
-            absent = look_up(call, arrays, sampled_values(trace_at_random(call, arrays))).absent
+        if has_lookups(call, arrays, latent_values(trace)):
+            absent = look_up(call, arrays, latent_values(trace_at_random(call, arrays))).absent
             refuse_lookups(
                 absent, "Number the units from 0, and give their site an entry for each."
             )
@@ -85,19 +70,19 @@ def explaining() -> Iterator[None]:
         raise InputError(f"The model function fails on this data: {error}") from error
 
 
-def trace_at_random(call: Call, arrays: list[Any]) -> dict[str, Any]:
+def trace_at_random(call: Call, arrays: Arrays) -> Trace:
     """Run a model once, at a point where no slope is zero and no two units are alike."""
     start = handlers.substitute(handlers.seed(call, 0), substitute_fn=init_to_uniform(radius=0.5))
     with explaining(), numpyro.validation_enabled(False):
         return dict(handlers.trace(start).get_trace(arrays))
 
 
-def sampled_values(trace: dict[str, Any]) -> dict[str, Any]:
-    """Give the values of the sites that are not observed."""
-    return {name: site["value"] for name, site in trace.items() if is_latent(site)}
+def is_discrete(site: Site) -> bool:
+    """Say whether a site is to be sampled, and has no gradient."""
+    return is_latent(site) and site["fn"].support.is_discrete
 
 
-def refuse_lookups(absent: dict[str, NDArray[np.bool_]], mend: str) -> None:
+def refuse_lookups(absent: dict[str, Flags], mend: str) -> None:
     """Refuse the flagged terms, in which an index points at no entry."""
     for name, flags in absent.items():
         if flags.any():
@@ -107,19 +92,19 @@ def refuse_lookups(absent: dict[str, NDArray[np.bool_]], mend: str) -> None:
             )
 
 
-def rows_of(flags: Any) -> str:
+def rows_of(flags: Flags) -> str:
     """Name the rows of an array that hold a flag."""
     flags = np.atleast_1d(flags)
     return rows_named(flags.reshape(len(flags), -1).any(1))
 
 
-def shown(site: dict[str, Any]) -> NDArray[np.bool_]:
+def shown(site: Site) -> Flags:
     """Flag an observed site's values that are not masked, once for each term of its density."""
     shape = np.broadcast_shapes(site["fn"].shape(), np.shape(site["value"]))
     return np.broadcast_to(counted(site["fn"]), shape)
 
 
-def repeats_of(site: dict[str, Any]) -> list[int]:
+def repeats_of(site: Site) -> list[int]:
     """Give the sizes of the axes that an observed site's distribution lacks, if any, else 1."""
     own = site.get("own_batch_shape", site["fn"].batch_shape)
     sizes = shown(site).shape[: shown(site).ndim - site["fn"].event_dim]
@@ -129,13 +114,11 @@ def repeats_of(site: dict[str, Any]) -> list[int]:
 
 
 def label_sites(
-    trace: dict[str, Any], unknown: Sequence[str] = ()
-) -> tuple[Sites, dict[str, Variable], dict[str, Sequence[Any]]]:
+    trace: Trace, unknown: Sequence[str] = ()
+) -> tuple[Sites, dict[str, Variable], Coords]:
     """Choose the sites to report. Axes take the names of their plates."""
-    kept: list[str] = []
-    averaged: list[str] = []
-    variables = {}
-    coords: dict[str, Sequence[Any]] = {}
+    kept, averaged, variables = [], [], {}
+    coords: dict[str, range] = {}
     for name, site in trace.items():
         reported = is_latent(site) or (site["type"] == "deterministic" and name not in unknown)
         if not reported or not np.size(site["value"]):
@@ -144,15 +127,32 @@ def label_sites(
         dims = [f"{stored_name(name)}_dim_{axis}" for axis in range(len(shape))]
         for plate in site["cond_indep_stack"] if is_latent(site) else ():
             dims[plate.dim - site["fn"].event_dim] = stored_name(plate.name)
-        coords |= {dim: range(size) for dim, size in zip(dims, shape, strict=True)}
+        coords.update(zip(dims, map(range, shape), strict=True))
         variables[stored_name(name)] = Variable(tuple(dims), most_monitored=MOST_MONITORED)
-        (kept if is_latent(site) or np.size(site["value"]) <= LARGEST_KEPT else averaged).append(
-            name
-        )
+        if is_latent(site) or np.size(site["value"]) <= LARGEST_KEPT:
+            kept.append(name)
+        else:
+            averaged.append(name)
     return Sites(tuple(kept), tuple(averaged)), variables, coords
 
 
-def _require_one_term_each(name: str, site: dict[str, Any]) -> None:
+def _check_site(name: str, site: Site) -> None:
+    if name in RESERVED:
+        raise InputError(f"The name {name!r} is taken in a fit's results. Rename that site.")
+    if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
+        raise InputError(
+            f"The plate {name!r} subsamples, which would not give the exact posterior."
+        )
+    if is_discrete(site) and not site["fn"].has_enumerate_support:
+        raise InputError(
+            f"The discrete site {name!r} has no largest value. Bound it, or sum it out."
+        )
+    if is_observed(site):
+        _require_one_term_each(name, site)
+        _check_observed(name, site)
+
+
+def _require_one_term_each(name: str, site: Site) -> None:
     """Refuse broadcasting that counts a value many times. A constant may stand for all rows."""
     value, terms = np.asarray(site["value"]), shown(site)
     if value.size < 2 or (terms.shape == site["fn"].shape() and (value == value.flat[0]).all()):
@@ -167,7 +167,7 @@ def _require_one_term_each(name: str, site: dict[str, Any]) -> None:
         )
 
 
-def _check_observed(name: str, site: dict[str, Any]) -> None:
+def _check_observed(name: str, site: Site) -> None:
     distribution, value = site["fn"], site["value"]
     with warnings.catch_warnings(action="ignore"):
         terms = np.asarray(distribution.log_prob(value))

@@ -45,8 +45,8 @@ def network(
                 head = f"-|>,head_length={4 + style['lw']},head_width={2 + style['lw'] / 2}"
                 bend = f"arc3,rad={0.12 * lag * directed}"
                 arrow = FancyArrowPatch(
-                    tuple(start),
-                    tuple(end),
+                    (start[0], start[1]),
+                    (end[0], end[1]),
                     arrowstyle=head if directed else "-",
                     connectionstyle=bend,
                     shrinkA=8,
