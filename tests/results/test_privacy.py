@@ -16,7 +16,7 @@ import xarray as xr
 import jaxbayes as jb
 from jaxbayes.cli.output import OutputFolder
 from jaxbayes.data import privacy
-from jaxbayes.results import netcdf
+from jaxbayes.results import netcdf, saving
 from jaxbayes.run import arrays
 from jaxbayes.run.holding import Hold
 
@@ -125,7 +125,8 @@ def assert_holds_no_value(held):
 def test_what_a_fit_keeps_of_its_table_quotes_no_row(plant, model):
     model, table = plant(model)
     problem = model.prepare(model.read(table))
-    kept = json.dumps([problem.notes, problem.cautions, problem.facts, problem.model.arguments()])
+    facts = saving.converter().unstructure(problem.facts)
+    kept = json.dumps([problem.notes, problem.cautions, facts, problem.model.arguments()])
     assert not VALUES.findall(kept) and PERSON not in kept
 
 

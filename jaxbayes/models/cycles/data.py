@@ -1,23 +1,24 @@
 """From a table of lengths or of start dates to people and their cycles."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from jaxbayes.data import dates, tables
-from jaxbayes.data.tables import Flags, Values
+from jaxbayes.data.tables import Flags, Positions, Values
 from jaxbayes.errors import Caution, InputError, listing
-
-if TYPE_CHECKING:
-    from jaxbayes.models.cycles.model import CycleModel
+from jaxbayes.models.cycles.spec import CycleSpec
 
 # Nearly all true cycles are shorter than this.
 LONG_CYCLE = 45
 YEAR = 365
+SHORT_CYCLE = 10
+TYPICAL_DAYS = 10, 120
+# Fewer lengths than this are often equal by chance, and do no harm.
+FEWEST_IDENTICAL = 5
 
 
 @dataclass(frozen=True)
@@ -32,44 +33,46 @@ class Records:
         kept: Those of them that have a length for the model to explain.
     """
 
-    person: NDArray[np.intp]
-    subjects: list[Any]
+    person: Positions
+    subjects: Sequence[object]
     length: Values
-    order: NDArray[np.intp]
+    order: Positions
     usable: Flags
     kept: Flags
     notes: list[str]
     cautions: list[str]
 
     @cached_property
-    def last_rows(self) -> NDArray[np.intp]:
+    def last_rows(self) -> Positions:
         """Each person's last usable row, whose covariates stand for their next cycle's."""
         last, rows = np.zeros(len(self.subjects), np.intp), self.order[self.usable[self.order]]
         np.maximum.at(last, self.person[rows], np.arange(len(rows)))
         return rows[last]
 
 
-def read_records(model: "CycleModel", table: pd.DataFrame, everyone: bool = False) -> Records:
+def read_records(model: CycleSpec, table: pd.DataFrame, everyone: bool = False) -> Records:
     """Read a table. With `everyone`, people who have no length yet stay among the subjects."""
     gaps = tables.gaps(table, [model.subject, *model.covariates()])
     person, subjects = tables.identities(tables.column(table, model.subject))
     notes: list[str] = []
     if model.start is None:
-        assert model.length is not None
-        length, order = _lengths(table, model.length), np.arange(len(table))
-        gaps[model.length] = np.isnan(length) & (not everyone)
+        length, order = _lengths(table, model.outcome), np.arange(len(table))
+        gaps[model.outcome] = np.isnan(length) & (not everyone)
     else:
         length, order, notes = _between_starts(model, table, person)
         gaps[model.start] = ~np.isin(np.arange(len(table)), order) & (person >= 0)
     usable = tables.complete_rows(gaps)
     cautions = tables.left_out(gaps, usable)
 
-    reach = LONG_CYCLE * (model.max_skips + 1)
-    broken = usable & (length > max(reach, YEAR))
+    limit = LONG_CYCLE * (model.max_skips + 1)
+    broken = usable & (length > max(limit, YEAR))
     kept = usable & np.isfinite(length) & ~broken
     for beyond, outcome in (
         (broken, "They were left out as breaks in the record"),
-        (kept & (length > reach), "They count as very long cycles, which make a person irregular"),
+        (
+            kept & (length > limit),
+            "They count as very long cycles, which make a person irregular",
+        ),
     ):
         if beyond.any():
             cautions.append(
@@ -95,6 +98,45 @@ def read_records(model: "CycleModel", table: pd.DataFrame, everyone: bool = Fals
     return Records(person, names, length, order, usable & (person >= 0), kept, notes, cautions)
 
 
+def check_lengths(records: Records) -> list[str]:
+    """Refuse lengths that are not in days, and warn of those too short to be cycles."""
+    if not TYPICAL_DAYS[0] < (median := np.median(records.length[records.kept])) < TYPICAL_DAYS[1]:
+        raise InputError(
+            f"The median length is {median:g}, which is no menstrual cycle in days. Give lengths "
+            f"in days, or one row for the first day of each period."
+        )
+    short = records.kept & (records.length < SHORT_CYCLE)
+    caution = Caution(
+        f"Lengths under {SHORT_CYCLE} days, which count as true cycles: {short.sum():,}. If one "
+        f"period was logged twice, join them to their neighbours."
+    ).naming(
+        f"They are {listing(map(tables.label, records.length[short]), 3)} days "
+        f"({tables.rows_named(short)})."
+    )
+    return [caution] if short.any() else []
+
+
+def spread_identical(records: Records) -> tuple[Values, list[str]]:
+    """Spread over their day the lengths of people who never vary, as on the pill.
+
+    Their precision would be infinite, and would drag the prior of everyone else's with it.
+    """
+    length, person = records.length[records.kept], records.person[records.kept]
+    people = len(records.subjects)
+    shortest, sizes = np.full(people, np.inf), np.bincount(person, minlength=people)
+    np.minimum.at(shortest, person, length)
+    remainders = np.bincount(person, length % shortest[person], people)
+    identical = (remainders == 0) & (sizes >= FEWEST_IDENTICAL)
+    rows = np.flatnonzero(identical[person])
+    rank = pd.Series(length[rows]).groupby(person[rows]).rank(method="first").to_numpy()
+    length[rows] += np.minimum(length[rows], 1) * ((rank - 0.5) / sizes[person[rows]] - 0.5)
+    note = (
+        f"{identical.sum():,} people always logged the same length, or multiples of it. Their "
+        f"lengths were spread evenly over the day to which they had been rounded."
+    )
+    return length, [note] if identical.any() else []
+
+
 def _lengths(table: pd.DataFrame, name: str) -> Values:
     length = tables.numbers(tables.column(table, name), "For dates, give `start`.")
     if (impossible := length <= 0).any():
@@ -107,11 +149,10 @@ def _lengths(table: pd.DataFrame, name: str) -> Values:
 
 
 def _between_starts(
-    model: "CycleModel", table: pd.DataFrame, person: NDArray[np.intp]
-) -> tuple[Values, NDArray[np.intp], list[str]]:
+    model: CycleSpec, table: pd.DataFrame, person: Positions
+) -> tuple[Values, Positions, list[str]]:
     """Give each start the days until the next, unless the record breaks between them."""
-    assert model.start is not None
-    cells = tables.column(table, model.start)
+    cells = tables.column(table, model.outcome)
     day = np.floor(dates.days(cells))
     dated = np.flatnonzero(np.isfinite(day) & (person >= 0))
     # Complex numbers sort by both parts, and unlike lexsort quickly if the rows are in order.
@@ -147,7 +188,7 @@ def _between_starts(
         notes.append(f"{(same & ~joined).sum():,} spans cross a marked break, and are no cycles.")
     # Numbered cycles show their own gaps.
     if model.cycle is None and len(dated) < (person >= 0).sum():
-        crossing = joined & _cross_undated(day, person, this, following, model.start)
+        crossing = joined & _cross_undated(day, person, this, following, model.outcome)
         joined &= ~crossing
         notes.append(
             f"Spans that cross a period with no date, and are no cycles: {crossing.sum()}."
@@ -158,11 +199,7 @@ def _between_starts(
 
 
 def _cross_undated(
-    day: Values,
-    person: NDArray[np.intp],
-    this: NDArray[np.intp],
-    following: NDArray[np.intp],
-    name: str,
+    day: Values, person: Positions, this: Positions, following: Positions, name: str
 ) -> Flags:
     """Flag the spans in which a period with no date fell, as the order of the rows shows."""
     undated, same = np.isnan(day) & (person >= 0), person[this] == person[following]

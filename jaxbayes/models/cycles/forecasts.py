@@ -2,29 +2,26 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from jaxtyping import Array, PyTree
 from scipy.special import gammaln, xlogy
 
 from jaxbayes.data.formulas.priors import Coordinates
-from jaxbayes.data.tables import Values
-from jaxbayes.models.cycles import checks, packing
-from jaxbayes.models.cycles.data import Records
+from jaxbayes.data.tables import Positions, Values
+from jaxbayes.models.cycles.data import Records, spread_identical
+from jaxbayes.models.cycles.packing import Layout, skiptrack_data
+from jaxbayes.models.cycles.problem import PoissonFacts, SkipTrackFacts
 from jaxbayes.parallel import in_parallel
 from jaxbayes.run import program
 from jaxbayes_kernels import following
-from jaxbayes_kernels.cycles import people, poisson_data
+from jaxbayes_kernels.cycles import Hyperparameters, Priors, people, poisson_data
 from jaxbayes_kernels.cycles.model import Population
-from jaxbayes_kernels.cycles.poisson import Hyperparameters
 from jaxbayes_kernels.draws.keys import derive_key
 from jaxbayes_kernels.shapes import bucket
-
-if TYPE_CHECKING:
-    from jaxbayes.models.cycles.fit import CycleFit, PoissonFit, SkipTrackFit
 
 # People are drawn in several chains, which share the cores. Very many people get fewer draws.
 CHAINS, DRAWS, FEWER_DRAWS, MANY_PEOPLE = 4, 1000, 256, 2000
@@ -33,9 +30,18 @@ SWEEPS_TIMES_PEOPLE = 3000
 BATCH = 128
 # Small histories are all padded to this many people and cycles, and share their compiled code.
 FEWEST_PLACES = 256
-NOBODY: Any = None
 GRID_POINTS = 384
 SHORTEST, LONGEST = 1 / 6, 5
+
+
+class PopulationDraws(NamedTuple):
+    """Draws of what all people share in SkipTrack, named as its variables are."""
+
+    mean_coef: Values
+    regularity_coef: Values
+    subject_sd: Values
+    phi: Values
+    skip_prob: Values
 
 
 class Forecast(NamedTuple):
@@ -47,38 +53,43 @@ class Forecast(NamedTuple):
 
 
 # From some people, and the days that have passed for each.
-type Forecaster = Callable[[slice, NDArray[np.intp]], Forecast]
+type Forecaster = Callable[[slice, Positions], Forecast]
 
 
-def lognormal(fit: "SkipTrackFit", table: pd.DataFrame, records: Records) -> Forecaster:
-    """Draw each person given each of some draws of the population."""
-    layout, log_grid, draws = _setting(fit, records)
-    designs = [(design, design.rows(table, records.usable)) for design in fit.designs]
-    raw = [
-        Coordinates(np.eye(n), np.zeros(n), np.ones(n))
-        for n in (len(each.names) for each in fit.designs)
-    ]
-    length = checks.spread_identical(records)[0]
-    data = packing.skiptrack_data(layout, length, designs, raw, fit.model.kernel_priors)
-    chosen = np.resize(fit.spread_draws(draws), draws)
-    mean, steady, phi, subject_sd, skip_prob = (
-        fit.draws(name)[chosen]
-        for name in ("mean_coef", "regularity_coef", "phi", "subject_sd", "skip_prob")
-    )
-    shared: Any = mean, np.column_stack([steady, np.log(phi)]), subject_sd, skip_prob
+def draw_count(records: Records) -> int:
+    """Count the draws that each of these people gets."""
+    return DRAWS if len(records.subjects) <= MANY_PEOPLE else FEWER_DRAWS
+
+
+def lognormal(
+    table: pd.DataFrame,
+    records: Records,
+    facts: SkipTrackFacts,
+    priors: Priors,
+    population: PopulationDraws,
+    fitted_people: int,
+) -> Forecaster:
+    """Draw each person given each draw of the population."""
+    mean, regularity, subject_sd, phi, skip_prob = population
+    draws, counts = skip_prob.shape
+    layout, log_grid = _setting(records, counts, facts.typical)
+    designs = [(design, design.rows(table, records.usable)) for design in facts.designs]
+    sizes = (len(design.names) for design in facts.designs)
+    raw = [Coordinates(np.eye(size), np.zeros(size), np.ones(size)) for size in sizes]
+    data = skiptrack_data(layout, spread_identical(records)[0], designs, raw, priors)
     level, precision = _draw(
         layout,
-        (people.skiptrack_people,),
-        Population(*shared),
-        data._replace(watched=NOBODY),
-        following.sweeps_a_draw(SWEEPS_TIMES_PEOPLE / fit.idata["subjects"].sizes["subject"]),
+        people.skiptrack_people,
+        Population._make([mean, np.column_stack([regularity, np.log(phi)]), subject_sd, skip_prob]),
+        data._replace(watched=data.watched[:0]),
+        following.sweeps_a_draw(SWEEPS_TIMES_PEOPLE / fitted_people),
     )
     average, _, latest = layout.by_person(designs[0][1])
     level = level + (latest - average) @ mean.T
-    spans = np.arange(1, fit.model.counts + 1)[:, None]
-    edges = np.arange(-0.5, fit.model.counts * np.exp(log_grid[-1]) + 1)
+    spans = np.arange(1, counts + 1)[:, None]
+    edges = np.arange(-0.5, counts * np.exp(log_grid[-1]) + 1)
 
-    def forecast(some: slice, elapsed: NDArray[np.intp]) -> Forecast:
+    def forecast(some: slice, elapsed: Positions) -> Forecast:
         # The last batch is filled up, so that it is not compiled again.
         own = (np.resize(each[some], (BATCH, draws)) for each in (level, precision))
         survival = program.host_call(people.lognormal_survival, "float32")
@@ -103,18 +114,13 @@ def lognormal(fit: "SkipTrackFit", table: pd.DataFrame, records: Records) -> For
     return forecast
 
 
-def poisson(fit: "PoissonFit", records: Records) -> Forecaster:
+def poisson(records: Records, facts: PoissonFacts, counts: int) -> Forecaster:
     """Draw each person given the hyperparameters, and weigh a grid of rates by those draws."""
-    layout, log_grid, draws = _setting(fit, records)
-    counts = fit.model.counts
-    data = poisson_data(layout, Hyperparameters(**fit.hyperparameters))
-    rate, propensity = _draw(
-        layout,
-        (people.poisson_people, counts),
-        np.arange(draws),
-        data._replace(shown=NOBODY, watched=NOBODY),
-        following.sweeps_a_draw(0),
-    )
+    (layout, log_grid), draws = _setting(records, counts, facts.typical), draw_count(records)
+    data = poisson_data(layout, Hyperparameters(*facts.hyperparameters))
+    data = data._replace(shown=data.shown[:0], watched=data.watched[:0])
+    sampler, sweeps = people.poisson_people(counts), following.FEWEST_SWEEPS
+    rate, propensity = _draw(layout, sampler, np.arange(draws), data, sweeps)
     # The chance of each number of days in 0 to `counts` cycles, at each rate of the grid.
     days = np.arange(int(counts * np.exp(log_grid[-1]) * 1.2) + 30)
     means = np.arange(counts + 1)[:, None, None] * np.exp(log_grid)[:, None]
@@ -128,7 +134,7 @@ def poisson(fit: "PoissonFit", records: Records) -> Forecaster:
         rest = at_least[..., np.clip(passed + 1 - true_days, 0, days[-1])]
         return np.asarray(rest * exactly[1][:, true_days])
 
-    def forecast(some: slice, elapsed: NDArray[np.intp]) -> Forecast:
+    def forecast(some: slice, elapsed: Positions) -> Forecast:
         chances = np.exp(np.log(propensity[some, None], dtype=float) * np.arange(counts)[:, None])
         chances /= chances.sum(1, keepdims=True) * draws
         below, share = _between(np.log(rate[some, None]), log_grid)
@@ -150,36 +156,31 @@ def poisson(fit: "PoissonFit", records: Records) -> Forecaster:
     return forecast
 
 
-def _setting(fit: "CycleFit", records: Records) -> tuple[packing.Layout, Values, int]:
-    typical = fit.facts["typical"]
-    layout = packing.Layout(
-        records, fit.model.counts, partial(bucket, least=FEWEST_PLACES), typical
-    )
-    log_grid = np.log(np.geomspace(SHORTEST * typical, LONGEST * typical, GRID_POINTS))
-    return layout, log_grid, DRAWS if layout.people <= MANY_PEOPLE else FEWER_DRAWS
+def _setting(records: Records, counts: int, typical: float) -> tuple[Layout, Values]:
+    layout = Layout(records, counts, partial(bucket, least=FEWEST_PLACES), typical)
+    return layout, np.log(np.geomspace(SHORTEST * typical, LONGEST * typical, GRID_POINTS))
 
 
 def _draw(
-    layout: packing.Layout, sampler: tuple[Any, ...], by_draw: Any, data: Any, sweeps: int
-) -> Any:
+    layout: Layout, sampler: Callable[..., Array], by_draw: PyTree, data: PyTree, sweeps: int
+) -> Values:
     """Return both of each person's parameters, as 2 × person × draw."""
 
-    def chain(number: int) -> Any:
+    def chain(number: int) -> Values:
         own = jax.tree.map(lambda leaf: np.split(leaf, CHAINS)[number], by_draw)
-        return program.host_call(_seeded, "float32", *sampler)((number, own, data, sweeps))
+        return program.host_call(_seeded, "float32", sampler)(number, own, data, sweeps)
 
     draws = np.concatenate(in_parallel(chain, range(CHAINS)))
     slab, slot = np.divmod(layout.packing.person_at, draws.shape[-1])
     return draws[:, slab, :, slot].transpose(2, 0, 1)
 
 
-def _between(values: Values, grid: Values) -> tuple[NDArray[np.intp], Values]:
+def _between(values: Values, grid: Values) -> tuple[Positions, Values]:
     """Locate values on an even grid: the point below each, and its share of the way to the next."""
     place = np.clip((values - grid[0]) / (grid[1] - grid[0]), 0, len(grid) - 1)
     below = np.minimum(place.astype(np.intp), len(grid) - 2)
     return below, place - below
 
 
-def _seeded(function: Callable[..., Any], *arguments: Any) -> Any:
-    *fixed, (chain, *inputs) = arguments
-    return function(*fixed, derive_key(0, chain), *inputs)
+def _seeded(sampler: Callable[..., Array], chain: Array, *inputs: PyTree) -> Array:
+    return sampler(derive_key(0, chain), *inputs)

@@ -1,14 +1,12 @@
 """From people's records to the arrays of the kernels."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from jaxbayes.data.formulas import Design
 from jaxbayes.data.formulas.priors import Coordinates
-from jaxbayes.data.tables import Values
+from jaxbayes.data.tables import Positions, Values
 from jaxbayes.errors import InputError, listing
 from jaxbayes.models.cycles.data import Records
 from jaxbayes_kernels import cycles
@@ -39,7 +37,7 @@ class Layout(Cycles):
         shift = np.column_stack([self.means(values) for values in change.T])
         return last + shift, change - shift[self.person], last
 
-    def labels(self, people: NDArray[np.intp]) -> list[Any]:
+    def labels(self, people: Positions) -> list[object]:
         """Name some people."""
         return [self.records.subjects[each] for each in people]
 
@@ -52,16 +50,13 @@ def skiptrack_data(
     priors: Priors,
 ) -> SkipTrackData:
     """Pack lengths, and the designs of the mean and of regularity over the usable rows."""
-    (mean, within, _), (steady, changing, _) = (layout.by_person(each[1]) for each in designs)
-    if (varies := abs(changing) > 1e-9 * abs(steady).max(0)).any():
+    (mean, within, _), (regularity, changing, _) = (layout.by_person(each[1]) for each in designs)
+    if (varies := abs(changing) > 1e-9 * abs(regularity).max(0)).any():
         people = layout.labels(np.unique(layout.person[varies.any(1)]))
         raise InputError(
             f"A covariate of regularity must be constant within a person, and "
             f"{listing(np.array(designs[1][0].names)[varies.any(0)].tolist())} changes for "
             f"{listing(people, 3)}. Use each person's first or average value."
         )
-    covariates = (
-        Covariates(values, own.to_coef, own.prior_mean, own.prior_sd)
-        for values, own in zip((mean, steady), coordinates, strict=True)
-    )
-    return cycles.skiptrack_data(layout, next(covariates), next(covariates), priors, within, length)
+    covariates = Covariates(mean, *coordinates[0]), Covariates(regularity, *coordinates[1])
+    return cycles.skiptrack_data(layout, *covariates, priors, within, length)

@@ -1,89 +1,73 @@
 """Tables of people's next cycles, given the days that have passed."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Mapping
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from jaxbayes.data import tables
 from jaxbayes.data.reading import open_table
-from jaxbayes.errors import InputError, listing, require_between, warn_of
-from jaxbayes.models.cycles.data import LONG_CYCLE, Records, read_records
-from jaxbayes.models.cycles.forecasts import BATCH, Forecast
+from jaxbayes.errors import InputError, listing
+from jaxbayes.models.cycles.data import LONG_CYCLE, Records
+from jaxbayes.models.cycles.forecasts import BATCH, Forecast, Forecaster
 from jaxbayes.parallel import in_parallel
 from jaxbayes.results.intervals import central_shares
 
-if TYPE_CHECKING:
-    from jaxbayes.models.cycles.fit import CycleFit
+type DaysElapsed = float | str | Mapping[Hashable, float] | pd.Series
+# From the days that have passed for some people, by subject, and their conditional forecast.
+type Tabulate = Callable[[pd.Series, Forecast], pd.DataFrame]
 
 NEGLIGIBLE = 1e-7
 # A wait less likely than this is beyond what the draws can describe.
 RAREST_WAIT = 1e-20
 
 
-def summarise(fit: "CycleFit", table: pd.DataFrame, days_elapsed: Any, prob: float) -> pd.DataFrame:
-    """Summarise each person's distributions; see `CycleFit.predict`."""
-    require_between("prob", prob, 0, 1)
-    shares = central_shares(prob)
-
-    def tabulate(subjects: pd.Index, elapsed: Any, forecast: Forecast) -> pd.DataFrame:
-        columns: dict[str, Any] = {"days_elapsed": elapsed}
-        for name, chances in (("recorded", forecast.recorded), ("true", forecast.true)):
-            below = chances.cumsum(1)
-            columns[f"{name}_mean"] = chances @ np.arange(chances.shape[1])
-            columns |= {f"{name}_{end}": (below < share).sum(1) for end, share in shares.items()}
-        missed = (forecast.true * (np.arange(forecast.true.shape[1]) <= elapsed[:, None])).sum(1)
-        columns |= {"p_skip": (1 - forecast.unskipped).clip(0, 1), "p_missed": missed.clip(0, 1)}
-        return pd.DataFrame(columns, subjects)
-
-    return _forecasts(tabulate, fit, table, days_elapsed)
+def summarise(prob: float, elapsed: pd.Series, forecast: Forecast) -> pd.DataFrame:
+    """Summarise each person's distributions."""
+    shares, columns = central_shares(prob), {"days_elapsed": elapsed.to_numpy()}
+    for name, chances in (("recorded", forecast.recorded), ("true", forecast.true)):
+        below = chances.cumsum(1)
+        columns[f"{name}_mean"] = chances @ np.arange(chances.shape[1])
+        columns |= {f"{name}_{end}": (below < share).sum(1) for end, share in shares.items()}
+    passed = np.arange(forecast.true.shape[1]) <= columns["days_elapsed"][:, None]
+    columns["p_skip"] = (1 - forecast.unskipped).clip(0, 1)
+    columns["p_missed"] = (forecast.true * passed).sum(1).clip(0, 1)
+    return pd.DataFrame(columns, elapsed.index)
 
 
-def by_day(fit: "CycleFit", table: pd.DataFrame, days_elapsed: Any) -> pd.DataFrame:
-    """List each person's probabilities by day; see `CycleFit.next_cycle`."""
-
-    def tabulate(subjects: pd.Index, elapsed: Any, forecast: Forecast) -> pd.DataFrame:
-        recorded, true, _ = forecast
-        true = np.pad(true, [(0, 0), (0, max(0, recorded.shape[1] - true.shape[1]))])
-        cells = np.nonzero(np.maximum(recorded, true[:, : recorded.shape[1]]) > NEGLIGIBLE)
-        index = pd.MultiIndex.from_arrays([subjects[cells[0]], cells[1]], names=["subject", "days"])
-        return pd.DataFrame({"recorded": recorded[cells], "true": true[cells]}, index)
-
-    return _forecasts(tabulate, fit, table, days_elapsed)
+def by_day(elapsed: pd.Series, forecast: Forecast) -> pd.DataFrame:
+    """List each person's probabilities by day."""
+    recorded, true, _ = forecast
+    true = np.pad(true, [(0, 0), (0, max(0, recorded.shape[1] - true.shape[1]))])
+    cells = np.nonzero(np.maximum(recorded, true[:, : recorded.shape[1]]) > NEGLIGIBLE)
+    labels = elapsed.index[cells[0]], cells[1]
+    index = pd.MultiIndex.from_arrays(labels, names=["subject", "days"])
+    return pd.DataFrame({"recorded": recorded[cells], "true": true[cells]}, index)
 
 
-def _forecasts(
-    tabulate: Callable[[pd.Index, Any, Forecast], pd.DataFrame],
-    fit: "CycleFit",
-    table: pd.DataFrame,
-    days_elapsed: Any,
+def in_batches(
+    tabulate: Tabulate, elapsed: pd.Series, forecaster: Forecaster, max_skips: int
 ) -> pd.DataFrame:
-    records = read_records(fit.model, table, everyone=True)
-    warn_of(records.cautions)
-    subjects = pd.Index(records.subjects, name="subject")
-    elapsed = _elapsed(days_elapsed, table, records)
-    forecaster = fit.forecaster(table, records)
+    """Condition each person's forecast on their wait, and tabulate it."""
 
     def batch(start: int) -> pd.DataFrame:
         some = slice(start, start + BATCH)
-        recorded, true, unskipped = forecaster(some, elapsed[some])
+        own = elapsed.iloc[some]
+        recorded, true, unskipped = forecaster(some, own.to_numpy())
         total = recorded.sum(1)
-        if (
-            late := (total < RAREST_WAIT) | (elapsed[some] > 2 * LONG_CYCLE * fit.model.counts)
-        ).any():
+        if (late := (total < RAREST_WAIT) | (own > 2 * LONG_CYCLE * (max_skips + 1))).any():
             raise InputError(
-                f"For {listing(subjects[some][late].tolist(), 3)}, days_elapsed is more than "
-                f"max_skips={fit.model.max_skips} can explain: the record has broken off."
+                f"For {listing(own.index[late].tolist(), 3)}, days_elapsed is more than "
+                f"max_skips={max_skips} can explain: the record has broken off."
             )
         scaled = Forecast(recorded / total[:, None], true / total[:, None], unskipped / total)
-        return tabulate(subjects[some], elapsed[some], scaled)
+        return tabulate(own, scaled)
 
-    return pd.concat(in_parallel(batch, range(0, len(subjects), BATCH)))
+    return pd.concat(in_parallel(batch, range(0, len(elapsed), BATCH)))
 
 
-def _elapsed(given: Any, table: pd.DataFrame, records: Records) -> NDArray[np.intp]:
+def read_elapsed(given: DaysElapsed, table: pd.DataFrame, records: Records) -> pd.Series:
+    """Give the whole days that have passed, by subject."""
     if isinstance(given, str):
         given = tables.numbers(tables.column(open_table(table, [given]), given))[records.last_rows]
     elif isinstance(given, Mapping | pd.Series):
@@ -98,4 +82,4 @@ def _elapsed(given: Any, table: pd.DataFrame, records: Records) -> NDArray[np.in
             f"days_elapsed must be a number of days from 0 up, and is not for "
             f"{listing(np.array(records.subjects, object)[bad], 3)}."
         )
-    return np.asarray(days.astype(np.intp))
+    return pd.Series(days.astype(np.intp), pd.Index(records.subjects, name="subject"))

@@ -1,7 +1,6 @@
 """Simulated tracking data with known skips."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,12 +8,10 @@ import xarray as xr
 
 from jaxbayes.data.formulas import Design
 from jaxbayes.data.formulas.simulation import simulate_coefficients, simulate_covariates
-from jaxbayes.data.tables import Values
+from jaxbayes.data.tables import Positions, Values
 from jaxbayes.errors import InputError, require_between, require_count, require_known
-from jaxbayes.models.base.model import Simulation
-
-if TYPE_CHECKING:
-    from jaxbayes.models.cycles.model import CycleModel
+from jaxbayes.models.base import Simulation
+from jaxbayes.models.cycles.spec import CycleSpec
 
 PROCESSES = "skiptrack", "poisson", "mixture"
 MOST_CYCLES = 10**8
@@ -26,9 +23,9 @@ LUTEAL_SHARE = 0.45
 
 
 def simulate(
-    model: "CycleModel[Any]",
+    model: CycleSpec,
     people: int,
-    cycles: Any,
+    cycles: float | Sequence[int],
     process: str,
     skip_prob: Sequence[float],
     given: Sequence[Mapping[str, float]],
@@ -42,15 +39,15 @@ def simulate(
     sizes, chances = _sizes(rng, people, cycles), _chances(skip_prob, model.counts)
     person = np.repeat(np.arange(people), sizes)
     texts = model.predictor_texts()
-    steady = simulate_covariates(rng, texts[1:], people).iloc[person].reset_index(drop=True)
-    table = simulate_covariates(rng, texts[:1], len(person)).assign(**steady)
+    by_person = simulate_covariates(rng, texts[1:], people).iloc[person].reset_index(drop=True)
+    table = simulate_covariates(rng, texts[:1], len(person)).assign(**by_person)
     built = [Design.learn(text, table)[:2] for text in texts]
     coefs = [
         simulate_coefficients(rng, *design, *scale, own)
         for design, scale, own in zip(built, PREDICTORS, given, strict=True)
     ]
-    mean, steadiness = (np.exp(each[1] @ coef) for each, coef in zip(built, coefs, strict=True))
-    truth: dict[str, Any] = {"mean_coef": ("mean_term", coefs[0])}
+    mean, mean_precision = (np.exp(each[1] @ coef) for each, coef in zip(built, coefs, strict=True))
+    truth: dict[str, object] = {"mean_coef": ("mean_term", coefs[0])}
 
     if process == "poisson":
         expected = mean * rng.gamma(KAPPA, 1 / KAPPA, people)[person]
@@ -63,7 +60,7 @@ def simulate(
         }
     else:
         expected = mean * rng.lognormal(0, SUBJECT_SD, people)[person]
-        precision = rng.gamma(steadiness[sizes.cumsum() - 1] * PHI, 1 / PHI)[person]
+        precision = rng.gamma(mean_precision[sizes.cumsum() - 1] * PHI, 1 / PHI)[person]
         if process == "skiptrack":
             count = 1 + rng.choice(model.counts, len(person), p=chances)
             length = count * expected * rng.lognormal(0, np.minimum(precision**-0.5, 1))
@@ -92,13 +89,13 @@ def simulate(
     table.insert(0, model.subject, person + 1)
     days = np.maximum(length.round(), 1).astype(int)
     if model.start is None:
-        table.insert(1, str(model.length), days)
+        table.insert(1, model.outcome, days)
     else:
         table = _with_dates(model, table, days)
     return Simulation(table, xr.Dataset(truth, coords))
 
 
-def _sizes(rng: np.random.Generator, people: int, cycles: Any) -> Any:
+def _sizes(rng: np.random.Generator, people: int, cycles: float | Sequence[int]) -> Positions:
     if not np.ndim(cycles):
         require_between("cycles", cycles, 0, MOST_CYCLES / people + 1)
         return np.maximum(rng.poisson(cycles, people), 1)
@@ -111,31 +108,30 @@ def _sizes(rng: np.random.Generator, people: int, cycles: Any) -> Any:
     return sizes
 
 
-def _chances(skip_prob: Any, counts: int) -> Values:
+def _chances(skip_prob: Sequence[float], counts: int) -> Values:
     """Fit the probabilities of no skip, one skip and so on to the model's `max_skips`."""
     if np.ndim(skip_prob) != 1 or not len(skip_prob):
         raise InputError("skip_prob lists the probabilities of no skip, one skip and so on.")
     for place, chance in enumerate(skip_prob):
-        require_between("Each of skip_prob", chance, -1e-300 * bool(place), 1 + 1e-9)
+        require_between("Each of skip_prob", chance, -1e-300 if place else 0, 1 + 1e-9)
     chances = np.append(skip_prob, np.zeros(counts))[:counts]
     return np.asarray(chances / chances.sum())
 
 
-def draw_counts(rng: np.random.Generator, weights: Values, person: Any) -> Any:
+def draw_counts(rng: np.random.Generator, weights: Values, person: Positions) -> Positions:
     """Draw the cycles that each length spans, from its owner's row of weights."""
     below = weights.cumsum(1)
     drawn = rng.random(len(person)) * below[person, -1]
     return 1 + sum((column[person] < drawn for column in below.T[:-1]), np.zeros_like(person))
 
 
-def _with_dates(model: "CycleModel[Any]", table: pd.DataFrame, days: Any) -> pd.DataFrame:
+def _with_dates(model: CycleSpec, table: pd.DataFrame, days: Positions) -> pd.DataFrame:
     """Date each cycle's start, and add each person's last start below them all."""
     ends = pd.Series(days).groupby(table[model.subject]).cumsum()
     last = ~table[model.subject].duplicated(keep="last")
     dated = pd.concat([table, table[last]], ignore_index=True)
     offsets = pd.to_timedelta(np.append(ends - days, ends[last]), "D")
-    dated.insert(1, str(model.start), pd.Timestamp("2020-01-01") + offsets)
+    dated.insert(1, model.outcome, pd.Timestamp("2020-01-01") + offsets)
     numbers = dated.groupby(model.subject).cumcount() + 1
-    return dated.assign(
-        **dict.fromkeys(model.within, 1), **({model.cycle: numbers} if model.cycle else {})
-    )
+    numbered = {model.cycle: numbers} if model.cycle else {}
+    return dated.assign(**dict.fromkeys(model.within, 1), **numbered)

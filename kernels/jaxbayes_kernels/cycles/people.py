@@ -1,6 +1,7 @@
 """What follows for each person from draws of the population, and for each cycle from those."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxbayes_kernels.cycles import poisson, skiptrack
 from jaxbayes_kernels.cycles.model import Population, SkipTrackData, SkipTrackState, predicted
-from jaxbayes_kernels.cycles.poisson import PoissonData
+from jaxbayes_kernels.cycles.poisson import PoissonData, PoissonState
 from jaxbayes_kernels.draws import open_uniform, standard_normal
 from jaxbayes_kernels.following import follow
 
@@ -58,22 +59,17 @@ def skiptrack_people(
     )
 
 
-def poisson_people(
-    counts: int, key: PRNGKeyArray, draws: Array, data: PoissonData, sweeps: ArrayLike
-) -> PeopleDraws:
-    """Draw each person's rate and propensity, once for each entry of `draws`."""
+@cache
+def poisson_people(counts: int) -> Callable[..., PeopleDraws]:
+    """Build the sampler of each person's rate and propensity, once for each entry of `draws`."""
 
-    def sweep(key: PRNGKeyArray, state: Any, _: Any) -> Any:
-        return poisson.poisson_kernel(counts).step(key, state, (), data)[0]
+    def draw(key: PRNGKeyArray, draws: Array, data: PoissonData, sweeps: ArrayLike) -> PeopleDraws:
+        def sweep(key: PRNGKeyArray, state: PoissonState, _: Array) -> PoissonState:
+            return poisson.poisson_kernel(counts).step(key, state, (), data)[0]
 
-    return follow(
-        key,
-        sweep,
-        poisson.init(key, data),
-        draws,
-        sweeps,
-        lambda state: jnp.stack(state[:2], 1),
-    )
+        return follow(key, sweep, poisson.init(key, data), draws, sweeps, poisson.parameters)
+
+    return draw
 
 
 def lognormal_survival(

@@ -140,6 +140,11 @@ def normaliser(propensity: Array, counts: int) -> Array:
     return jnp.polyval(jnp.ones(counts, propensity.dtype), propensity, unroll=counts)
 
 
+def parameters(state: PoissonState) -> Float[Array, "slab 2 person"]:
+    """Stack each person's rate and propensity."""
+    return jnp.stack(state[:2], 1)
+
+
 def named(state: PoissonState, data: PoissonData) -> dict[str, Array]:
     """Name what either sampler records."""
     return {
@@ -147,7 +152,7 @@ def named(state: PoissonState, data: PoissonData) -> dict[str, Array]:
         "subject_skip": state.propensity.ravel()[data.shown],
         "total_skips": state.skips.sum(),
         "subject_skips": state.skips.ravel()[data.watched],
-        "people": jnp.stack(state[:2], 1),
+        "people": parameters(state),
     }
 
 

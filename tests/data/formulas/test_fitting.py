@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 import jaxbayes as jb
 from jaxbayes.cli import main as cli
 from jaxbayes.data.formulas import Design
+from jaxbayes.results import saving
 
 FAMILIES = {
     "binary": lambda text: jb.BinaryRegression(f"y ~ {text}"),
@@ -38,7 +39,8 @@ def visits(patients):
 @pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 def test_every_family_reads_formulas_alike(family, visits):
     text = "I((age > 65) + (bmi > 30)) + maximum(age, bmi, 2 * center) + I(age^2) + Intercept"
-    facts = family(f"{text} + factor(Treatment)").prepare(visits).facts
+    problem = family(f"{text} + factor(Treatment)").prepare(visits)
+    facts = saving.converter().unstructure(problem.facts)
     designs = [Design(**each) for each in facts.get("designs", [facts.get("design")])]
     (design,) = (each for each in designs if len(each.names) > 1)
     age, bmi, site = visits.age, visits.bmi, visits.Treatment

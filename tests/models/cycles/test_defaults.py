@@ -213,7 +213,7 @@ def test_the_poisson_models_intervals_cover(people, between, most_skipping):
 def test_the_studys_unpenalised_estimate_can_be_had():
     table = pd.DataFrame({"subject": unequal_people(6)}).assign(length=lambda t: 28 + t.index % 3)
     kappas = [
-        jb.PoissonSkipTrack(penalty_sd=sd).prepare(table).facts["hyperparameters"][0]
+        jb.PoissonSkipTrack(penalty_sd=sd).prepare(table).facts.hyperparameters[0]
         for sd in (1, 1000)
     ]
     assert kappas[0] < 1000 < 10_000 < kappas[1]

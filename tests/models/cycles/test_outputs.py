@@ -27,10 +27,10 @@ def test_new_people_are_predicted_better_than_by_their_own_mean_or_median(skiptr
     history, recorded, true = split_last(skiptrack.simulate(600, 6, seed=9, **coefs))
     found = tracked_fit.predict(history)
     own = history.groupby("subject").length.agg(["mean", "median"]).fillna(30)
-    for rival in own.to_numpy().T:
-        assert np.mean((found.recorded_mean - recorded) ** 2) < np.mean((rival - recorded) ** 2)
-        assert np.mean(abs(found.recorded_median - recorded)) < np.mean(abs(rival - recorded))
-        assert np.mean(abs(found.true_mean - true)) < np.mean(abs(rival - true))
+    for baseline in own.to_numpy().T:
+        assert np.mean((found.recorded_mean - recorded) ** 2) < np.mean((baseline - recorded) ** 2)
+        assert np.mean(abs(found.recorded_median - recorded)) < np.mean(abs(baseline - recorded))
+        assert np.mean(abs(found.true_mean - true)) < np.mean(abs(baseline - true))
     covered = ((found.recorded_low <= recorded) & (recorded <= found.recorded_high)).mean()
     assert abs(covered - 0.95) < 4 * (0.95 * 0.05 / 600) ** 0.5
 
