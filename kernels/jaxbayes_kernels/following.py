@@ -1,4 +1,7 @@
-"""Drawing the parameters of people outside a fit, given its draws of their population."""
+"""Drawing the parameters of people outside a fit, given its draws of their population.
+
+The people do not inform the population, so the target is a cut distribution (Plummer 2015).
+"""
 
 from collections.abc import Callable
 
@@ -16,6 +19,9 @@ def sweeps_a_draw(*needs: float) -> int:
     """Give the sweeps in which a person's chain catches up with a new draw of the population.
 
     It lags by about the variance of those draws, which falls with the number of people fitted.
+
+    Args:
+        needs: The sweeps that each cause of lag calls for.
     """
     return int(np.clip(max(needs), FEWEST_SWEEPS, MOST_SWEEPS))
 
@@ -28,7 +34,22 @@ def follow[State, Population, Kept](
     sweeps: ArrayLike,
     keep: Callable[[State], Kept],
 ) -> Kept:
-    """Run `sweep(key, state, population)` under each draw in turn, and stack what it `keep`s."""
+    """Run a chain under each draw of the population in turn, and stack what is kept of it.
+
+    Args:
+        key: That of the whole chain.
+        sweep: `(key, state, population) -> state`.
+        state: The first one.
+        populations: The draws, along the first axis of each leaf.
+        sweeps: How many under each draw. The first draw gets `SETTLING` times as many.
+        keep: `state -> arrays`, after each draw's sweeps.
+
+    Example:
+        def sweep(key, state, mean):
+            return mean + jax.random.normal(key)
+
+        follow(jax.random.key(0), sweep, jnp.zeros(()), jnp.arange(100.0), 3, lambda state: state)
+    """
 
     def advance(state: State, inputs: tuple[Array, Population, ArrayLike]) -> tuple[State, Kept]:
         key, shared, sweeps = inputs

@@ -9,9 +9,10 @@ from joint import LIMIT, REPLICATES, bounded, categorical, in_each_dtype, larges
 from scipy import integrate, special, stats
 
 from jaxbayes_kernels.cycles import (
-    atlas,
+    histograms,
     hyperparameters,
     model,
+    modes,
     poisson,
     regularity,
     skiptrack,
@@ -47,13 +48,13 @@ def skiptrack_z(dtype="float32"):
     priors = model.Priors(0.4, np.array([-3, 0.7]), np.array([3.0, 2, 1]), 0.5)
     means, sds = np.array([[3.4, 0], [4, 0]]), np.array([[0.3, 0.2], [0.7, 0.4]])
 
-    mean, steady = rng.normal(means, sds, (REPLICATES, 2, 2)).swapaxes(0, 1)
+    mean, gamma = rng.normal(means, sds, (REPLICATES, 2, 2)).swapaxes(0, 1)
     log_phi = rng.normal(*priors.log_phi, (REPLICATES, 1))
     subject_sd = abs(rng.normal(0, priors.subject_sd, REPLICATES))
     skip_prob = rng.dirichlet(priors.skip_prob, 3 * REPLICATES)
     skip_prob = skip_prob[skip_prob[:, 0] > priors.least_unskipped][:REPLICATES]
     level = rng.normal(mean @ designs[0].T, subject_sd[:, None])
-    precision = rng.gamma(np.exp(steady @ designs[1].T + log_phi), np.exp(-log_phi))
+    precision = rng.gamma(np.exp(gamma @ designs[1].T + log_phi), np.exp(-log_phi))
     skips = categorical(rng, skip_prob[:, None].repeat(len(PERSON), 1))
     log_true = rng.normal(level[:, PERSON] + mean @ within.T, precision[:, PERSON] ** -0.5)
     log_length = log_true + np.log1p(skips)
@@ -67,10 +68,12 @@ def skiptrack_z(dtype="float32"):
     data = data._replace(log_length=in_slabs(PACKING.cycles, log_length))
     totals = in_slabs(PACKING.people, by_person(skips))
     state = skiptrack.SkipTrackState(
-        skiptrack.Population(mean, np.hstack([steady, log_phi]), subject_sd, skip_prob),
+        skiptrack.Population(mean, np.hstack([gamma, log_phi]), subject_sd, skip_prob),
         in_slabs(PACKING.people, level),
         in_slabs(PACKING.people, precision, 1.0),
-        skiptrack.Tally(data.log_length, totals, totals, totals, np.zeros((REPLICATES, 2, COUNTS))),
+        model.SufficientStatistics(
+            data.log_length, totals, totals, totals, np.zeros((REPLICATES, 2, COUNTS))
+        ),
         repeated(np.diag([6.0, 9, 3])),
     )
     # Below about 1e-30 the kernel's precisions are floored.
@@ -88,7 +91,7 @@ def skiptrack_z(dtype="float32"):
                 np.log(precision) - shared.regularity[:, :2] @ designs[1].T,
                 3 * (level - by_person(observed) / SIZES),
             ),
-            real(state.tally.skips),
+            real(state.stats.skips),
         ]
 
     state, data = jax.tree.map(lambda leaf: leaf[usable], (state, data))
@@ -98,8 +101,8 @@ def skiptrack_z(dtype="float32"):
     tuned = tuning.Tuning(
         np.False_,
         2,
-        tuned.anchor._replace(share=0.5),
-        (tuned.atlas[0]._replace(share=0.5), tuned.atlas[1]),
+        tuned.laplace._replace(share=0.5),
+        (tuned.histograms[0]._replace(share=0.5), tuned.histograms[1]),
     )
     state, data = jax.tree.map(lambda leaf: leaf[20:], (state, data))
     observed = log_length[usable][20:]
@@ -139,7 +142,7 @@ def test_kernel_keeps_the_joint_distribution(z, dtype):
 
 
 @pytest.mark.parametrize(
-    ("module", "name", "z"), [(atlas, "propose", skiptrack_z), (poisson, "signed", poisson_z)]
+    ("module", "name", "z"), [(histograms, "propose", skiptrack_z), (modes, "signed", poisson_z)]
 )
 def test_kernel_whose_jumps_lack_their_hastings_ratio_fails(plant, module, name, z):
     right = getattr(module, name)
@@ -148,10 +151,10 @@ def test_kernel_whose_jumps_lack_their_hastings_ratio_fails(plant, module, name,
 
 
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=60), st.integers(1, 50), st.randoms())
-def test_slabs_hold_every_cycle_once_under_its_owner(sizes, room, random):
+def test_slabs_hold_every_cycle_once_under_its_owner(sizes, capacity, random):
     person = np.repeat(np.arange(len(sizes)), sizes)
     random.shuffle(person)
-    (owner, size), cycle_at, person_at = slabs.pack(person, len(sizes), room)
+    (owner, size), cycle_at, person_at = slabs.pack(person, len(sizes), capacity)
     assert size.ravel()[person_at].tolist() == sizes and size.sum() == len(person)
     slab, place = np.divmod(cycle_at, owner.shape[1])
     assert (slab * size.shape[1] + owner[slab, place] == person_at[person]).all()

@@ -1,6 +1,7 @@
-"""Poisson SkipTrack's hyperparameters, by maximum marginal likelihood under a weak penalty."""
+"""Poisson SkipTrack's hyperparameters, by maximum marginal likelihood under a weak penalty.
 
-from typing import Any
+This is empirical Bayes. The Gauss quadrature of the propensities follows Golub and Welsch (1969).
+"""
 
 import jax
 import jax.numpy as jnp
@@ -8,16 +9,19 @@ import numpy as np
 import optax
 from jax import lax
 from jax.scipy.special import logsumexp
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from jaxbayes_kernels.cycles.poisson import Hyperparameters, log_weight, normaliser
+
+# The position, the optimiser's state, the last gain and the steps taken.
+type Search = tuple[Array, optax.OptState, ArrayLike, ArrayLike]
 
 START = Hyperparameters(180.0, 6.0, 2.0, 20.0)
 # Among few people the likelihood alone often peaks where all are alike, and their intervals then
 # have no width. The penalty draws κ, a and b towards these, under which people differ widely.
 CENTRE = np.array([50.0, 1.0, 10.0])
 # Within this factor of the start, in logs, the likelihood is as good as at infinite concentration.
-REACH = 6.0
+LOG_BOUND = 6.0
 RATE_NODES = np.linspace(-7, 7, 57)
 PROPENSITY_NODES = 16
 MOST_STEPS = 100
@@ -26,7 +30,7 @@ TOLERANCE = 1e-4
 
 
 def log_marginal(
-    hyperparameters: Hyperparameters,
+    hyperparameters: Hyperparameters[Array],
     lengths: Float[Array, " length"],
     frequencies: Float[Array, "person length"],
     counts: int,
@@ -40,9 +44,8 @@ def log_marginal(
     offset = RATE_NODES / jnp.sqrt(kappa)
     rate_weights = jax.nn.log_softmax(kappa * (offset - jnp.expm1(offset)))
     propensity, propensity_weights = beta_quadrature(a, b)
-    weigh = log_weight(
-        lengths[:, None, None], jnp.log(kappa / g) + offset[:, None], jnp.log(propensity)
-    )
+    level = jnp.log(kappa / g) + offset[:, None]
+    weigh = log_weight(lengths[:, None, None], level, jnp.log(propensity))
     table = logsumexp(weigh(np.arange(counts)[:, None, None, None]), 0)
     table -= jnp.log(normaliser(propensity, counts))
     weights = rate_weights[:, None] + propensity_weights
@@ -62,28 +65,29 @@ def beta_quadrature(a: Array, b: Array) -> tuple[Array, Array]:
     return jnp.clip(nodes, 1e-30, 1), jnp.log(vectors[0] ** 2 + 1e-300)
 
 
-def maximise(counts: int, lengths: Array, frequencies: Array, penalty_sd: Array) -> Hyperparameters:
-    """Climb from `START` by L-BFGS, in the priors' means and concentrations. It needs float64.
+def maximise(
+    counts: int, lengths: Array, frequencies: Array, penalty_sd: Array
+) -> Hyperparameters[Array]:
+    """Search from `START` by L-BFGS, in the priors' means and concentrations. It needs float64.
 
     Rows of zeros in `frequencies` are padding. The penalty is normal in the logs of κ, a and b.
     """
     people = frequencies.any(1).sum()
 
-    def decode(free: Array) -> Hyperparameters:
-        kappa, mean, a, b = jnp.exp(REACH * jnp.tanh(free / REACH))
-        return Hyperparameters(
-            START.kappa * kappa, START.g * kappa / mean**0.1, START.a * a, START.b * b
-        )
+    def decode(free: Array) -> Hyperparameters[Array]:
+        kappa, mean, a, b = jnp.exp(LOG_BOUND * jnp.tanh(free / LOG_BOUND))
+        g = START.g * kappa / mean**0.1
+        return Hyperparameters(START.kappa * kappa, g, START.a * a, START.b * b)
 
     def loss(free: Array) -> Array:
         values = decode(free)
-        scores = jnp.log(jnp.stack([values.kappa, values.a, values.b]) / CENTRE) / penalty_sd
+        standard = jnp.log(jnp.stack([values.kappa, values.a, values.b]) / CENTRE) / penalty_sd
         fit = log_marginal(values, lengths, frequencies, counts).sum()
-        return (scores @ scores / 2 - fit) / people
+        return (standard @ standard / 2 - fit) / people
 
     solver = optax.lbfgs()
 
-    def step(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+    def step(carry: Search) -> Search:
         free, state, _, steps = carry
         value, gradient = optax.value_and_grad_from_state(loss)(free, state=state)
         updates, state = solver.update(
@@ -92,7 +96,7 @@ def maximise(counts: int, lengths: Array, frequencies: Array, penalty_sd: Array)
         gain = (value - optax.tree.get(state, "value")) * people
         return optax.apply_updates(free, updates), state, gain, steps + 1
 
-    def unsettled(carry: tuple[Any, ...]) -> Array:
+    def unsettled(carry: Search) -> Array:
         return jnp.asarray((carry[2] > TOLERANCE) & (carry[3] < MOST_STEPS))
 
     origin = jnp.zeros(4)

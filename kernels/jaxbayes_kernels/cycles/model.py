@@ -1,14 +1,15 @@
-"""SkipTrack: log lengths are normal about a person's level, plus the log of the cycles spanned."""
+"""SkipTrack: log lengths are normal about a person's level, plus the log of the cycles spanned.
+
+The model is that of the R package skipTrack (Duttweiler 2025).
+"""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxbayes_kernels.cycles.skips import LogWeight, count_probabilities
-from jaxbayes_kernels.cycles.slabs import Slabs, by_cycle
-
-type People = Float[Array, "slab person"]
+from jaxbayes_kernels.cycles.modes import LogWeight, count_probabilities
+from jaxbayes_kernels.cycles.slabs import People, Slabs, by_cycle
 
 
 class Linear(NamedTuple):
@@ -25,7 +26,14 @@ class Linear(NamedTuple):
 
 
 class Priors(NamedTuple):
-    """The half-normal's scale, log φ's mean and sd, the Dirichlet, and its bound on no skip."""
+    """SkipTrack's priors, but for those of the coefficients.
+
+    Attributes:
+        subject_sd: The scale of the half-normal prior on the sd between people's levels.
+        log_phi: The mean and sd of log φ.
+        skip_prob: The Dirichlet's weights, for no skip, one skip and so on.
+        least_unskipped: The lower bound on the probability of no skip.
+    """
 
     subject_sd: Array
     log_phi: Float[Array, " 2"]
@@ -34,9 +42,12 @@ class Priors(NamedTuple):
 
 
 class SkipTrackData(NamedTuple):
-    """`within` is each cycle's covariates less its owner's, or None if no covariate varies so.
+    """What `skiptrack_data` builds.
 
-    `guess` holds a level for each person, and `watched` the people whose skips are recorded.
+    Attributes:
+        within: Each cycle's covariates less its owner's, or None if no covariate varies so.
+        guess: A level for each person to start near.
+        watched: The places of the people whose skips are recorded.
     """
 
     slabs: Slabs
@@ -58,7 +69,7 @@ class Population(NamedTuple):
     skip_prob: Float[Array, " count"]
 
 
-class Tally(NamedTuple):
+class SufficientStatistics(NamedTuple):
     """What the counts imply: log true lengths, with each person's mean, scatter and skips."""
 
     log_true: Float[Array, "slab cycle"]
@@ -77,7 +88,7 @@ class SkipTrackState(NamedTuple):
     population: Population
     level: People
     precision: People
-    tally: Tally
+    stats: SufficientStatistics
     information: Float[Array, "term term"]
 
 
@@ -107,6 +118,7 @@ def named(
     shared: Population, level: People, precision: People, skips: People, data: SkipTrackData
 ) -> dict[str, Array]:
     """Name what either sampler records."""
+    for_counts = [shared.skip_prob] if data.within is None else [shared.skip_prob, shared.mean]
     return {
         "mean_coef": data.mean.to_coef @ shared.mean,
         "regularity_coef": data.regularity.to_coef @ shared.regularity[:-1],
@@ -116,9 +128,7 @@ def named(
         "total_skips": skips.sum(),
         "subject_skips": skips.ravel()[data.watched],
         "people": jnp.stack([level, precision], 1),
-        "shared": jnp.concatenate(
-            [shared.skip_prob, *([] if data.within is None else [shared.mean])]
-        ),
+        "shared": jnp.concatenate(for_counts),
     }
 
 

@@ -1,9 +1,11 @@
-"""Both models in NumPyro, on data in one slab, with starting values for its samplers."""
+"""Both models in NumPyro, on data in one slab, with starting values for its samplers.
+
+The models are those of Duttweiler (2025) and Li et al. (2022).
+"""
 
 from collections.abc import Callable
 from functools import cache
 
-import jax
 import jax.numpy as jnp
 import numpyro
 from jaxtyping import Array, PRNGKeyArray
@@ -25,21 +27,21 @@ from jaxbayes_kernels.numpyro_samplers import sample
 def skiptrack_model(data: SkipTrackData) -> None:
     """SkipTrack. Its site `skips` counts each cycle's skips."""
     priors, owner = data.priors, data.slabs.owner[0]
-    mean = sample("mean", dist.Normal(data.mean.prior_mean, data.mean.prior_sd))
-    steadiness = sample(
-        "regularity", dist.Normal(data.regularity.prior_mean, data.regularity.prior_sd)
+    mean, regularity = (
+        sample(name, dist.Normal(each.prior_mean, each.prior_sd))
+        for name, each in (("mean", data.mean), ("regularity", data.regularity))
     )
     log_phi = sample("log_phi", dist.Normal(*priors.log_phi))
     subject_sd = sample("subject_sd", dist.HalfNormal(priors.subject_sd))
     level = sample("level", dist.Normal(predicted(data.mean, mean), subject_sd))
-    shape = jnp.exp(predicted(data.regularity, steadiness) + log_phi)
+    shape = jnp.exp(predicted(data.regularity, regularity) + log_phi)
     precision = sample("precision", dist.Gamma(shape, jnp.exp(log_phi)))
 
     skip_prob, skips = jnp.ones(1), jnp.zeros_like(owner)
     if len(priors.skip_prob) > 1:
         # A Dirichlet whose first entry is bounded: a truncated beta, and shares of the rest.
-        room = 1 - priors.least_unskipped
-        skipped = room * sample("skipped", dist.Beta(priors.skip_prob[1:].sum(), 1))
+        most = 1 - priors.least_unskipped
+        skipped = most * sample("skipped", dist.Beta(priors.skip_prob[1:].sum(), 1))
         numpyro.factor("unskipped", (priors.skip_prob[0] - 1) * jnp.log1p(-skipped))
         shares = jnp.ones(1)
         if len(priors.skip_prob) > 2:
@@ -51,7 +53,7 @@ def skiptrack_model(data: SkipTrackData) -> None:
     weigh = log_weight(residual, precision[0, owner], jnp.zeros_like(skip_prob))
     numpyro.factor("lengths", weigh(skips).sum() + (data.slabs.size * jnp.log(precision)).sum() / 2)
 
-    shared = Population(mean, jnp.append(steadiness, log_phi), subject_sd, skip_prob)
+    shared = Population(mean, jnp.append(regularity, log_phi), subject_sd, skip_prob)
     totals = jnp.zeros_like(level).at[0, owner].add(skips)
     for name, value in named(shared, level, precision, totals, data).items():
         if name != "subject_sd":
@@ -109,5 +111,5 @@ def poisson_start(counts: int) -> Callable[[PRNGKeyArray, PoissonData], dict[str
     return start
 
 
-def _nearest(log_ratio: jax.Array, counts: int) -> Array:
+def _nearest(log_ratio: Array, counts: int) -> Array:
     return jnp.clip(jnp.round(jnp.exp(log_ratio)) - 1, 0, counts - 1).astype(int)

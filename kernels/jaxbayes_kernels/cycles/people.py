@@ -1,14 +1,17 @@
-"""What follows for each person from draws of the population, and for each cycle from those."""
+"""What follows for each person from draws of the population, and for each cycle from those.
+
+People outside a fit are drawn from a cut distribution (Plummer 2015), and the probabilities of the
+counts are Rao-Blackwellised.
+"""
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.special import erfc
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from jaxbayes_kernels.cycles import poisson, skiptrack
 from jaxbayes_kernels.cycles.model import Population, SkipTrackData, SkipTrackState, predicted
@@ -20,11 +23,11 @@ type PeopleDraws = Float[Array, "draw slab 2 person"]
 
 
 def mean_probabilities(
-    conditional: Callable[..., Array], used: Array, people: Array, shared: Any, *slab: Any
+    conditional: Callable[..., Array], used: Array, people: Array, shared: PyTree, *slab: PyTree
 ) -> Float[Array, "count cycle"]:
     """Average one slab's conditional probabilities of the counts over the first `used` draws."""
 
-    def one(draw: Any) -> Array:
+    def one(draw: ArrayLike) -> Array:
         return conditional(*jax.tree.map(lambda leaf: leaf[draw], (people, shared)), *slab)
 
     zeros = jnp.zeros_like(jax.eval_shape(one, 0))
@@ -40,23 +43,14 @@ def skiptrack_people(
         skip_key, level_key, precision_key = jax.random.split(key, 3)
         state, _ = skiptrack.update_skips(skip_key, state._replace(population=shared), None, data)
         centre = predicted(data.mean, shared.mean)
-        scores = skiptrack.standard_levels(
-            state.tally.average - centre,
-            data.slabs.size * state.precision,
-            shared.subject_sd,
-            standard_normal(open_uniform(level_key, centre.shape, centre.dtype)),
-        )
-        state = state._replace(level=centre + shared.subject_sd * scores)
+        normal = standard_normal(open_uniform(level_key, centre.shape, centre.dtype))
+        gap, gap_precision = state.stats.average - centre, data.slabs.size * state.precision
+        standard = skiptrack.standard_levels(gap, gap_precision, shared.subject_sd, normal)
+        state = state._replace(level=centre + shared.subject_sd * standard)
         return skiptrack.draw_precisions(precision_key, state, data)
 
-    return follow(
-        key,
-        sweep,
-        skiptrack.init(key, data),
-        populations,
-        sweeps,
-        lambda state: jnp.stack(state[1:3], 1),
-    )
+    first = skiptrack.init(key, data)
+    return follow(key, sweep, first, populations, sweeps, lambda state: jnp.stack(state[1:3], 1))
 
 
 @cache
@@ -81,7 +75,7 @@ def lognormal_survival(
     """Give the joint chance of each count and of a true cycle longer than each point."""
 
     def one(person: tuple[Array, Array]) -> Array:
-        scores = (log_days - person[0][:, None]) * jnp.sqrt(person[1] / 2)[:, None]
-        return skip_prob.T @ erfc(scores) / (2 * len(skip_prob))
+        standard = (log_days - person[0][:, None]) * jnp.sqrt(person[1] / 2)[:, None]
+        return skip_prob.T @ erfc(standard) / (2 * len(skip_prob))
 
     return jnp.asarray(lax.map(one, (level, precision)))

@@ -1,47 +1,49 @@
-"""Poisson SkipTrack (Li et al. 2022): each person has their own rate and propensity to skip."""
+"""Poisson SkipTrack (Li et al. 2022): each person has their own rate and propensity to skip.
+
+A sweep is a collapsed jump between modes, a Gibbs draw of the rate, and an independence
+Metropolis-Hastings step for the propensity.
+"""
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxbayes_kernels.contract import Block, Info, Kernel, Record, Untuned
-from jaxbayes_kernels.cycles.skips import (
-    LogWeight,
-    count_probabilities,
-    jump_and_count,
-    level_jump,
-    signed,
-    uniforms,
-)
-from jaxbayes_kernels.cycles.slabs import Slabs, by_cycle, by_person, each_slab
+from jaxbayes_kernels.cycles import modes
+from jaxbayes_kernels.cycles.modes import SMALLEST, LogWeight
+from jaxbayes_kernels.cycles.slabs import People, Slabs, by_cycle, by_person, each_slab
 from jaxbayes_kernels.draws import gamma, open_uniform
 
-type People = Float[Array, "slab person"]
-
-SMALLEST = 1e-30
 MATCHING_ROUNDS = 3
 
 
-class Hyperparameters(NamedTuple):
-    """Rates are Gamma(kappa, g), and propensities Beta(a, b)."""
+class Hyperparameters[Number](NamedTuple):
+    """Rates are Gamma(kappa, g), by shape and rate, and propensities Beta(a, b)."""
 
-    kappa: Any
-    g: Any
-    a: Any
-    b: Any
+    kappa: Number
+    g: Number
+    a: Number
+    b: Number
 
 
 class PoissonData(NamedTuple):
-    """`shown` locates the people whose draws are all kept, and `watched` those whose skips are."""
+    """What `poisson_data` builds.
+
+    Attributes:
+        days: The sum of each person's lengths.
+        guess: The log of a rate for each person to start near.
+        shown: The places of the people whose draws are all kept.
+        watched: Those of the people whose skips are recorded.
+    """
 
     slabs: Slabs
     length: Float[Array, "slab cycle"]
     days: People
-    hyperparameters: Hyperparameters
+    hyperparameters: Hyperparameters[Array]
     guess: People
     shown: Int[Array, " shown"]
     watched: Int[Array, " watched"]
@@ -57,7 +59,15 @@ class PoissonState(NamedTuple):
 
 @cache
 def poisson_kernel(counts: int) -> Kernel[PoissonState, PoissonData, Untuned]:
-    """Build the tuned kernel for lengths that span up to `counts` cycles."""
+    """Build Poisson SkipTrack's kernel.
+
+    Args:
+        counts: The most true cycles that one length can span.
+
+    Example:
+        data = poisson_data(Cycles(person, length, counts=3), Hyperparameters(180, 6, 2, 20))
+        sample(jax.random.key(0), poisson_kernel(3), data).draws["subject_rate"]
+    """
 
     def update_skips(
         key: PRNGKeyArray, state: PoissonState, tuning: Untuned, data: PoissonData
@@ -68,10 +78,10 @@ def poisson_kernel(counts: int) -> Kernel[PoissonState, PoissonData, Untuned]:
             key: Array, slab: Slabs, length: Array, rate: Array, propensity: Array
         ) -> PoissonState:
             log_propensity = by_cycle(jnp.log(propensity), slab)
-            size, side, test, choice = uniforms(key, 3, slab)
+            size, side, test, choice = modes.uniforms(key, 3, slab)
             level = jnp.log(rate)
-            step, hastings = signed(level_jump(size), jnp.log(kappa / g) - level, side)
-            [level], count = jump_and_count(
+            step, hastings = modes.signed(modes.level_jump(size), jnp.log(kappa / g) - level, side)
+            [level], count = modes.jump_and_count(
                 lambda level: log_weight(length, level, log_propensity),
                 counts,
                 [level],
@@ -101,9 +111,8 @@ def poisson_kernel(counts: int) -> Kernel[PoissonState, PoissonData, Untuned]:
         proposal = jnp.clip(skipped / (skipped + logged), SMALLEST, 1 - jnp.finfo(a.dtype).eps)
 
         def log_ratio(propensity: People) -> People:
-            return -size * (
-                jnp.log(normaliser(propensity, counts)) + share * jnp.log1p(-propensity)
-            )
+            log_normaliser = jnp.log(normaliser(propensity, counts))
+            return -size * (log_normaliser + share * jnp.log1p(-propensity))
 
         test = jnp.log(open_uniform(uniform_key, size.shape, size.dtype))
         accept = test < log_ratio(proposal) - log_ratio(state.propensity)
@@ -162,6 +171,6 @@ def conditional_counts(counts: int) -> Callable[..., Array]:
 
     def conditional(people: Array, shared: None, slab: Slabs, length: Array) -> Array:
         logs = (by_cycle(each, slab) for each in jnp.log(people))
-        return count_probabilities(log_weight(length, *logs), counts)
+        return modes.count_probabilities(log_weight(length, *logs), counts)
 
     return conditional

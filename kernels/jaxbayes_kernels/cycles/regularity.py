@@ -1,6 +1,7 @@
 """The coefficients of regularity and log φ, drawn with each person's precision integrated out.
 
-The proposal by Fisher scoring follows Gamerman (1997).
+This collapsed Metropolis-Hastings step proposes by Fisher scoring (Gamerman 1997), or by
+overrelaxation (Adler 1981) under a Laplace approximation.
 """
 
 from typing import NamedTuple
@@ -10,21 +11,21 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
+from jaxbayes_kernels.cycles.slabs import People
 from jaxbayes_kernels.draws import cholesky, overrelax
 
 type Position = Float[Array, " size"]
-type People = Float[Array, " person"]
 
 # One is a Newton step. Longer ones overshoot, which makes draws negatively correlated.
 SHORTEST_STEP, LONGEST_STEP = 0.6, 1.4
 # From far out in a skewed posterior, only short steps are accepted.
 SHORT_STEP_SHARE = 0.05
-# The counts hold φ back. Overshooting its conditional makes up for that.
+# The counts hold φ back. Overrelaxing its conditional makes up for that.
 RELAXATION = -0.7
 
 
-class Evidence(NamedTuple):
-    """Half of each person's number of cycles and sum of squares, and the model for their mean."""
+class Given(NamedTuple):
+    """What the step conditions on: half of each person's cycles and sum of squares, and priors."""
 
     half_size: People
     half_squares: People
@@ -33,8 +34,8 @@ class Evidence(NamedTuple):
     prior_sd: Position
 
 
-class Anchor(NamedTuple):
-    """A typical position, the information's factor there with its inverse, and a share of moves."""
+class Laplace(NamedTuple):
+    """Where to expand, the information's factor there with its inverse, and a share of moves."""
 
     position: Position
     factor: Float[Array, "size size"]
@@ -49,12 +50,12 @@ class _Local(NamedTuple):
     whitened_step: Position
 
 
-def move(
-    position: Position, evidence: Evidence, normal: Position, uniform: Array, climbing: Array
+def fisher_scoring(
+    position: Position, given: Given, normal: Position, uniform: Array, greedy: Array
 ) -> tuple[Position, Array]:
     """Propose by Fisher scoring; give the information too. `uniform` holds two draws.
 
-    The position ends in log φ. While `climbing`, any gain is accepted: among many people, a chain
+    The position ends in log φ. While `greedy`, any gain is accepted: among many people, a chain
     far from the mode would otherwise never be allowed to step towards it.
     """
     length = jnp.where(
@@ -63,29 +64,29 @@ def move(
         SHORTEST_STEP + (LONGEST_STEP - SHORTEST_STEP) * uniform[0],
     )
     spread = jnp.sqrt(length * (2 - length))
-    here = _expand(position, evidence)
+    here = _expand(position, given)
     whitened = length * here.whitened_step + spread * normal
     step = solve_triangular(here.factor, whitened, lower=True, trans=1)
-    there = _expand(position + step, evidence)
+    there = _expand(position + step, given)
     back = (step @ there.factor + length * there.whitened_step) / spread
     volume = jnp.log(jnp.diagonal(there.factor) / jnp.diagonal(here.factor))
     hastings = (volume + (normal**2 - back**2) / 2).sum()
     gain = (there.terms - here.terms).sum() + there.log_prior - here.log_prior
-    accept = (jnp.log(uniform[1]) < gain + hastings) | (climbing & (gain > 0))
+    accept = (jnp.log(uniform[1]) < gain + hastings) | (greedy & (gain > 0))
     return jnp.where(accept, position + step, position), here.factor @ here.factor.T
 
 
-def reflect(
-    position: Position, evidence: Evidence, normal: Position, uniform: Array, anchor: Anchor
+def overrelaxation(
+    position: Position, given: Given, normal: Position, uniform: Array, laplace: Laplace
 ) -> Position:
-    """Overshoot the normal that one Newton step from the anchor gives, and correct for it."""
-    pull = anchor.inverse_factor @ _gradient(anchor.position, evidence)[1]
-    white = (position - anchor.position) @ anchor.factor - pull
+    """Overrelax under the normal that one Newton step from `laplace` gives, and correct for it."""
+    newton_step = laplace.inverse_factor @ _gradient(laplace.position, given)[1]
+    white = (position - laplace.position) @ laplace.factor - newton_step
     moved = overrelax(white, normal, RELAXATION)
-    both = jnp.stack([position, position + (moved - white) @ anchor.inverse_factor])
+    both = jnp.stack([position, position + (moved - white) @ laplace.inverse_factor])
     # Fused with their difference, the two rows would not be vectorised.
-    terms = jax.lax.optimization_barrier(log_marginal(*_gamma(both, evidence), *evidence[:2]))
-    logs = jnp.stack([white, moved]) ** 2 - ((both - evidence.prior_mean) / evidence.prior_sd) ** 2
+    terms = jax.lax.optimization_barrier(log_marginal(*_gamma(both, given), *given[:2]))
+    logs = jnp.stack([white, moved]) ** 2 - ((both - given.prior_mean) / given.prior_sd) ** 2
     gain = (terms[1] - terms[0]).sum() + (logs[1] - logs[0]).sum() / 2
     return jnp.where(jnp.log(uniform[1]) < gain, both[1], position)
 
@@ -115,27 +116,27 @@ def log_marginal(shape: People, rate: Array, half_size: People, half_squares: Pe
     )
 
 
-def _gamma(position: Array, evidence: Evidence) -> tuple[Array, Array]:
+def _gamma(position: Array, given: Given) -> tuple[Array, Array]:
     """Give each person's shape, and the rate, at one position or several."""
     log_rate = position[..., -1:]
-    return jnp.exp(position[..., :-1] @ evidence.design + log_rate), jnp.exp(log_rate)
+    return jnp.exp(position[..., :-1] @ given.design + log_rate), jnp.exp(log_rate)
 
 
-def _gradient(position: Position, evidence: Evidence) -> tuple[People, Position]:
+def _gradient(position: Position, given: Given) -> tuple[People, Position]:
     """Give each person's term, and the gradient of the log posterior."""
-    half_size, half_squares, design, prior_mean, prior_sd = evidence
-    shape, rate = _gamma(position, evidence)
+    half_size, half_squares, design, prior_mean, prior_sd = given
+    shape, rate = _gamma(position, given)
     terms, by_mean = jax.jvp(
         lambda shape: log_marginal(shape, rate, half_size, half_squares), (shape,), (shape,)
     )
     by_rate = by_mean + (shape * half_squares - half_size * rate) / (rate + half_squares)
-    pull = (prior_mean - position) / prior_sd**2
-    return terms, jnp.append(design @ by_mean, by_rate.sum()) + pull
+    prior_gradient = (prior_mean - position) / prior_sd**2
+    return terms, jnp.append(design @ by_mean, by_rate.sum()) + prior_gradient
 
 
-def _expand(position: Position, evidence: Evidence) -> _Local:
-    half_size, _, design, prior_mean, prior_sd = evidence
-    (terms, gradient), shape = _gradient(position, evidence), _gamma(position, evidence)[0]
+def _expand(position: Position, given: Given) -> _Local:
+    half_size, _, design, prior_mean, prior_sd = given
+    (terms, gradient), shape = _gradient(position, given), _gamma(position, given)[0]
 
     def trigamma_excess(value: People) -> People:
         return (1 + 1 / (3 * value + 1)) / (2 * value**2)
@@ -152,5 +153,5 @@ def _expand(position: Position, evidence: Evidence) -> _Local:
     factor = cholesky(information)
     step = solve_triangular(factor, gradient, lower=True)
     # The quadratic holds for about one unit of log θ or log φ.
-    reach = jnp.sqrt(jnp.maximum(1, 4 * step @ step / (len(shape) + 40)))
-    return _Local(terms, -standard @ standard / 2, factor, step / reach)
+    damping = jnp.sqrt(jnp.maximum(1, 4 * step @ step / (len(shape) + 40)))
+    return _Local(terms, -standard @ standard / 2, factor, step / damping)

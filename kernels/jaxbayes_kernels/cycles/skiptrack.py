@@ -1,4 +1,8 @@
-"""SkipTrack's tuned kernel."""
+"""SkipTrack's tuned kernel: a partially collapsed Gibbs sampler (van Dyk and Park 2008).
+
+It overrelaxes the coefficients of the mean (Adler 1981), and interweaves the centred and
+non-centred updates of the levels' sd (Yu and Meng 2011). The model is Duttweiler's (2025).
+"""
 
 from functools import cache, partial
 
@@ -8,27 +12,25 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxbayes_kernels.contract import Block, Info, Kernel, Record, Revision
-from jaxbayes_kernels.cycles import atlas, regularity
+from jaxbayes_kernels.cycles import histograms, modes, regularity
 from jaxbayes_kernels.cycles import tuning as tuner
 from jaxbayes_kernels.cycles.model import (
-    People,
     Population,
     SkipTrackData,
     SkipTrackState,
-    Tally,
+    SufficientStatistics,
     adjusted,
     log_weight,
     named,
     precision_prior,
     predicted,
 )
-from jaxbayes_kernels.cycles.skips import jump_and_count, level_jump, signed, uniforms
-from jaxbayes_kernels.cycles.slabs import Slabs, by_cycle, by_person, each_slab
+from jaxbayes_kernels.cycles.modes import SMALLEST
+from jaxbayes_kernels.cycles.slabs import People, Slabs, by_cycle, by_person, each_slab
 from jaxbayes_kernels.cycles.tuning import Tuning
 from jaxbayes_kernels.draws import gamma, normal_from_precision, open_uniform, standard_normal
 
 RELAXATION = -0.3
-SMALLEST = 1e-30
 LEVEL_SHARE = 0.5
 # In logs: the range of a jump in precision, and how far below its prior mean the two modes part.
 PRECISION_JUMPS, IRREGULAR = (1.0, 4.5), 2.0
@@ -36,7 +38,12 @@ PRECISION_JUMPS, IRREGULAR = (1.0, 4.5), 2.0
 
 @cache
 def skiptrack_kernel() -> Kernel[SkipTrackState, SkipTrackData, Tuning]:
-    """Build the kernel."""
+    """Build SkipTrack's kernel. Until `revise` is called halfway through warm-up, it is greedy.
+
+    Example:
+        data = skiptrack_data(cycles, mean, regularity, priors)
+        sample(jax.random.key(0), skiptrack_kernel(), data).draws["skip_prob"]
+    """
     blocks: tuple[Block[SkipTrackState, SkipTrackData, Tuning], ...] = (
         Block("skips", update_skips),
         Block("levels", update_levels),
@@ -56,30 +63,31 @@ def skiptrack_kernel() -> Kernel[SkipTrackState, SkipTrackData, Tuning]:
 def init(key: PRNGKeyArray, data: SkipTrackData) -> SkipTrackState:
     """Start where typical lengths span one cycle, and disperse all else."""
     dtype, counts = data.guess.dtype, len(data.priors.skip_prob)
-    shift, spread, steadiness, likeness, skipping = 2 * open_uniform(key, (5,), dtype) - 1
+    shift, spread, regular, alike, skipping = 2 * open_uniform(key, (5,), dtype) - 1
     level = data.guess + 0.05 * shift
-    size = data.slabs.size
+    size, log_precision = data.slabs.size, 5.3 + regular / 2
 
     skipped = (1 - data.priors.least_unskipped) * (0.3 + 0.2 * skipping) * (counts > 1)
     rest = 0.5 ** jnp.arange(counts - 1, dtype=dtype)
     population = Population(
         data.mean.unit * (level * size).sum() / jnp.maximum(size.sum(), 1),
-        jnp.append(data.regularity.unit * (5.3 + steadiness / 2), likeness - 4.6),
+        jnp.append(data.regularity.unit * log_precision, alike - 4.6),
         0.12 * jnp.exp(spread / 2),
         jnp.append(1 - skipped, skipped * rest / rest.sum()),
     )
     zeros = jnp.zeros_like(level)
-    tally = Tally(data.log_length, zeros, zeros, zeros, jnp.zeros((len(level), counts), dtype))
+    by_count = jnp.zeros((len(level), counts), dtype)
+    stats = SufficientStatistics(data.log_length, zeros, zeros, zeros, by_count)
     information = jnp.eye(len(population.regularity), dtype=dtype)
-    precision = zeros + jnp.exp(5.3 + steadiness / 2)
-    return SkipTrackState(population, level, precision, tally, information)
+    precision = zeros + jnp.exp(log_precision)
+    return SkipTrackState(population, level, precision, stats, information)
 
 
 def update_skips(
     key: PRNGKeyArray, state: SkipTrackState, tuning: Tuning | None, data: SkipTrackData
 ) -> tuple[SkipTrackState, Info]:
     """Jump between each person's modes, and draw every count."""
-    shared, (grid, maps) = state.population, (tuning and tuning.atlas) or (None, None)
+    shared, (grid, own) = state.population, (tuning and tuning.histograms) or (None, None)
     log_prob, counts = jnp.log(shared.skip_prob), len(shared.skip_prob)
     shape, phi = precision_prior(shared, data)
 
@@ -88,37 +96,31 @@ def update_skips(
         slab: Slabs,
         log_length: Array,
         within: Array | None,
-        maps: atlas.Maps,
+        own: histograms.Histograms,
         *people: Array,
-    ) -> tuple[list[Array], Tally]:
+    ) -> tuple[list[Array], SufficientStatistics]:
         level, precision, centre, shape = people
-        kind, size, side, test, choice = uniforms(key, 4, slab)
+        kind, size, side, test, choice = modes.uniforms(key, 4, slab)
         # A long length is either a skip, or the mark of an irregular person: modes that differ
         # in precision.
         by_level = kind > 1 - LEVEL_SHARE * (1 - (0 if grid is None else grid.share))
         usual = jnp.log(shape / (phi * precision)) - IRREGULAR
-        step, hastings = signed(
-            jnp.where(
-                by_level,
-                level_jump(size),
-                np.ptp(PRECISION_JUMPS).item() * size + PRECISION_JUMPS[0],
-            ),
-            jnp.where(by_level, centre - level, usual),
-            side,
-        )
+        precision_jump = np.ptp(PRECISION_JUMPS).item() * size + PRECISION_JUMPS[0]
+        jump = jnp.where(by_level, modes.level_jump(size), precision_jump)
+        step, hastings = modes.signed(jump, jnp.where(by_level, centre - level, usual), side)
         shift, stretch = jnp.where(by_level, step, 0), jnp.where(by_level, 0, step)
         if grid is not None:
             point, place = (level, jnp.log(precision)), kind / jnp.maximum(grid.share, SMALLEST)
-            mapped = atlas.propose(grid, maps, point, jnp.minimum(place, 1), (size, side))
+            independent = histograms.propose(grid, own, point, jnp.minimum(place, 1), (size, side))
             shift, stretch, hastings = (
                 jnp.where(place < 1, *pair)
-                for pair in zip(mapped, (shift, stretch, hastings), strict=True)
+                for pair in zip(independent, (shift, stretch, hastings), strict=True)
             )
         proposed = level + shift, precision * jnp.exp(stretch)
         gain = shift * (centre - level - shift / 2) / shared.subject_sd**2
         gain += (shape + slab.size / 2) * stretch - phi * (proposed[1] - precision)
         plain = adjusted(log_length, within, shared.mean)
-        moved, count = jump_and_count(
+        moved, count = modes.jump_and_count(
             lambda level, precision: log_weight(plain - level, precision, log_prob),
             counts,
             (level, precision),
@@ -132,62 +134,62 @@ def update_skips(
         scatter = _scatter(slab, log_true, within, average, shared.mean)
         real = jnp.where(slab.owner < len(level), count, -1)
         by_count = (real == np.arange(counts)[:, None]).astype(level.dtype).sum(1)
-        return moved, Tally(log_true, average, scatter, by_person(count, slab), by_count)
+        return moved, SufficientStatistics(
+            log_true, average, scatter, by_person(count, slab), by_count
+        )
 
     keys = jax.random.split(key, len(state.level)) if len(state.level) > 1 else key[None]
     people = state.level, state.precision, predicted(data.mean, shared.mean), shape
-    moved, tally = each_slab(update, keys, data.slabs, data.log_length, data.within, maps, *people)
-    return state._replace(level=moved[0], precision=moved[1], tally=tally), {}
+    moved, stats = each_slab(update, keys, data.slabs, data.log_length, data.within, own, *people)
+    return state._replace(level=moved[0], precision=moved[1], stats=stats), {}
 
 
 def update_levels(
     key: PRNGKeyArray, state: SkipTrackState, tuning: Tuning, data: SkipTrackData
 ) -> tuple[SkipTrackState, Info]:
     """Draw β with the levels integrated out, then the levels, then their spread uncentred."""
-    shared, tally, linear = state.population, state.tally, data.mean
+    shared, stats, linear = state.population, state.stats, data.mean
     terms = len(shared.mean)
     normal = standard_normal(open_uniform(key, (terms + 1 + state.level.size,), state.level.dtype))
-    sureness = data.slabs.size * state.precision
-    weighted = linear.design * (sureness / (1 + sureness * shared.subject_sd**2))[:, None]
+    gap_precision = data.slabs.size * state.precision
+    weighted = linear.design * (gap_precision / (1 + gap_precision * shared.subject_sd**2))[:, None]
     information = jnp.diag(linear.prior_sd**-2) + jnp.einsum("sap,sbp->ab", weighted, linear.design)
     # Sums of residuals keep their digits over millions of cycles, where sums of levels would not.
-    gap = tally.average - predicted(linear, shared.mean)
-    pull = (linear.prior_mean - shared.mean) / linear.prior_sd**2
-    pull += (weighted * gap[:, None]).sum((0, 2))
+    gap = stats.average - predicted(linear, shared.mean)
+    gradient = (linear.prior_mean - shared.mean) / linear.prior_sd**2
+    gradient += (weighted * gap[:, None]).sum((0, 2))
     if data.within is not None:
 
-        def moments(
-            slab: Slabs, log_true: Array, within: Array, *people: Array
-        ) -> tuple[Array, Array]:
+        def moments(slab: Slabs, logs: Array, within: Array, *people: Array) -> tuple[Array, Array]:
             average, precision = (by_cycle(each, slab) for each in people)
-            residual = adjusted(log_true, within, shared.mean) - average
+            residual = adjusted(logs, within, shared.mean) - average
             return (within * precision) @ within.T, (within * precision) @ residual
 
-        cycles = data.slabs, tally.log_true, data.within
-        grams, pulls = each_slab(moments, *cycles, tally.average, state.precision)
-        information, pull = information + grams.sum(0), pull + pulls.sum(0)
-    still = jnp.zeros_like(pull)
-    mean = shared.mean + normal_from_precision(information, pull, normal[:terms], still, RELAXATION)
+        cycles = data.slabs, stats.log_true, data.within
+        grams, gradients = each_slab(moments, *cycles, stats.average, state.precision)
+        information, gradient = information + grams.sum(0), gradient + gradients.sum(0)
+    origin = jnp.zeros_like(gradient)
+    step = normal_from_precision(information, gradient, normal[:terms], origin, RELAXATION)
+    mean = shared.mean + step
     if data.within is not None:
-        scatter = each_slab(partial(_scatter, mean=mean), *cycles, tally.average)
-        tally = tally._replace(scatter=scatter)
+        scatter = each_slab(partial(_scatter, mean=mean), *cycles, stats.average)
+        stats = stats._replace(scatter=scatter)
 
     centre = predicted(linear, mean)
-    gap = tally.average - centre
-    scores = standard_levels(
-        gap, sureness, shared.subject_sd, normal[terms + 1 :].reshape(gap.shape)
-    )
+    gap = stats.average - centre
+    noise = normal[terms + 1 :].reshape(gap.shape)
+    standard = standard_levels(gap, gap_precision, shared.subject_sd, noise)
     # A half-normal sd is a normal one whose sign is ignored, and so conjugate here.
-    certainty = (sureness * scores**2).sum() + data.priors.subject_sd**-2
-    sd = ((sureness * scores * gap).sum() + normal[terms] * jnp.sqrt(certainty)) / certainty
+    precision = (gap_precision * standard**2).sum() + data.priors.subject_sd**-2
+    sd = ((gap_precision * standard * gap).sum() + normal[terms] * jnp.sqrt(precision)) / precision
     shared = shared._replace(mean=mean, subject_sd=jnp.abs(sd))
-    return state._replace(population=shared, level=centre + sd * scores, tally=tally), {}
+    return state._replace(population=shared, level=centre + sd * standard, stats=stats), {}
 
 
-def standard_levels(gap: People, sureness: People, subject_sd: Array, normal: People) -> People:
-    """Draw each person's departure from their predicted level, in units of `subject_sd`."""
-    certainty = 1 + sureness * subject_sd**2
-    return (sureness * subject_sd * gap + normal * jnp.sqrt(certainty)) / certainty
+def standard_levels(gap: People, gap_precision: People, sd: Array, normal: People) -> People:
+    """Draw each person's departure from their predicted level, in units of their `sd`."""
+    precision = 1 + gap_precision * sd**2
+    return (gap_precision * sd * gap + normal * jnp.sqrt(precision)) / precision
 
 
 def update_regularity(
@@ -196,10 +198,9 @@ def update_regularity(
     """Move γ and φ with the precisions integrated out, then draw those."""
     shared, linear = state.population, data.regularity
     move_key, gamma_key = jax.random.split(key)
-    uniform = open_uniform(
-        move_key, (tuner.MOST_MOVES, len(shared.regularity) + 3), state.level.dtype
-    )
-    evidence = regularity.Evidence(
+    shape = tuner.MOST_MOVES, len(shared.regularity) + 3
+    uniform = open_uniform(move_key, shape, state.level.dtype)
+    given = regularity.Given(
         data.slabs.size.ravel() / 2,
         _half_squares(state, data).ravel(),
         linear.design.swapaxes(0, 1).reshape(len(linear.to_coef), -1),
@@ -209,11 +210,11 @@ def update_regularity(
     normal = standard_normal(uniform[:, 3:])
 
     def one_move(at: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        inputs = carry[0], evidence, normal[at], uniform[at, :2]
+        inputs = carry[0], given, normal[at], uniform[at, :2]
         return jax.lax.cond(
-            uniform[at, 2] < tuning.anchor.share,
-            lambda: (regularity.reflect(*inputs, tuning.anchor), carry[1]),
-            lambda: regularity.move(*inputs, tuning.climbing),
+            uniform[at, 2] < tuning.laplace.share,
+            lambda: (regularity.overrelaxation(*inputs, tuning.laplace), carry[1]),
+            lambda: regularity.fisher_scoring(*inputs, tuning.greedy),
         )
 
     start = shared.regularity, state.information
@@ -237,7 +238,7 @@ def update_variances(
 ) -> tuple[SkipTrackState, Info]:
     """Draw the spread of the levels given those, and the probabilities of the counts."""
     shared, priors, real = state.population, data.priors, data.slabs.size > 0
-    weights = priors.skip_prob + state.tally.by_count.sum(0)
+    weights = priors.skip_prob + state.stats.by_count.sum(0)
     shapes = jnp.append(weights, real.sum() / 2)
     gamma_key, uniform_key = jax.random.split(key)
     drawn = jnp.maximum(gamma(gamma_key, shapes, shapes.shape, weights.dtype), SMALLEST)
@@ -252,19 +253,16 @@ def update_variances(
     accept = jnp.log(uniform[0]) < log_prior(proposal) - log_prior(shared.subject_sd)
     shared = shared._replace(subject_sd=jnp.where(accept, proposal, shared.subject_sd))
     if len(weights) > 1:
-        shared = shared._replace(
-            skip_prob=_bounded_dirichlet(
-                shared.skip_prob, weights, drawn[:-1], priors.least_unskipped, uniform[1:]
-            )
-        )
+        least, gammas = priors.least_unskipped, drawn[:-1]
+        skip_prob = _bounded_dirichlet(shared.skip_prob, weights, gammas, least, uniform[1:])
+        shared = shared._replace(skip_prob=skip_prob)
     return state._replace(population=shared), {}
 
 
 def record(state: SkipTrackState, data: SkipTrackData) -> Record:
     """Record the population in the user's units, the skips, and every person."""
-    return Record(
-        named(state.population, state.level, state.precision, state.tally.skips, data), {}
-    )
+    draws = named(state.population, state.level, state.precision, state.stats.skips, data)
+    return Record(draws, {})
 
 
 def _scatter(
@@ -274,7 +272,7 @@ def _scatter(
 
 
 def _half_squares(state: SkipTrackState, data: SkipTrackData) -> People:
-    return (state.tally.scatter + data.slabs.size * (state.tally.average - state.level) ** 2) / 2
+    return (state.stats.scatter + data.slabs.size * (state.stats.average - state.level) ** 2) / 2
 
 
 def _bounded_dirichlet(

@@ -1,15 +1,19 @@
 """People and their cycles, dealt into slabs that each fit a processor's cache."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PyTree
 from numpy.typing import NDArray
 
 from jaxbayes_kernels.platforms import active_platform
+from jaxbayes_kernels.shapes import Positions, Values
+
+# A value for each person of one slab, or of all slabs.
+type People = Float[Array, "*slab person"]
 
 SLAB_CYCLES = 4096
 
@@ -18,7 +22,7 @@ class Slabs(NamedTuple):
     """Whose each cycle is. Padding cycles belong to nobody, and padding people have no cycles."""
 
     owner: Int[Array, "slab cycle"]
-    size: Float[Array, "slab person"]
+    size: People
 
 
 class Packing(NamedTuple):
@@ -28,24 +32,32 @@ class Packing(NamedTuple):
     cycle_at: NDArray[np.int32]
     person_at: NDArray[np.int32]
 
-    def cycles(self, values: NDArray[Any], padding: float = 0) -> Any:
+    def cycles(self, values: Values, padding: float = 0) -> Values:
         """Turn cycle × anything into slab × anything × cycle."""
         return _placed(values, self.cycle_at, self.slabs.owner.shape, padding)
 
-    def people(self, values: NDArray[Any], padding: float = 0) -> Any:
+    def people(self, values: Values, padding: float = 0) -> Values:
         """Turn person × anything into slab × anything × person."""
         return _placed(values, self.person_at, self.slabs.size.shape, padding)
 
 
 def pack(
-    person: NDArray[np.intp],
+    person: Positions,
     people: int,
     slab_cycles: int | None = None,
     padded: Callable[[int], int] = int,
 ) -> Packing:
-    """Deal people, numbered from 0, into slabs of about so many cycles; by default into one.
+    """Deal people into slabs with about equal numbers of cycles.
 
-    `padded` rounds up a slab's numbers of people and of cycles.
+    Args:
+        person: Whose each cycle is, numbered from 0.
+        people: Their number.
+        slab_cycles: About how many cycles a slab holds. By default there is one slab.
+        padded: Rounds up a slab's numbers of people and of cycles.
+
+    Example:
+        packing = pack(np.array([0, 0, 1]), people=2)
+        packing.cycles(np.array([28.0, 31.0, 57.0]))  # slab × cycle
     """
     sizes = np.bincount(person, minlength=people)
     # Even a slab that gets the longest record is then mostly full of others.
@@ -60,14 +72,12 @@ def pack(
     cycle_at = np.empty(len(person), np.int32)
     shifts = np.arange(count) * cycles - (loads.cumsum() - loads)
     cycle_at[order] = np.arange(len(person)) + shifts.repeat(loads)
-    slabs = Slabs(
-        _placed(slot[person].astype(np.int32), cycle_at, (count, cycles), people),
-        _placed(sizes.astype(float), person_at, (count, people), 0),
-    )
-    return Packing(slabs, cycle_at, person_at.astype(np.int32))
+    owner = _placed(slot[person].astype(np.int32), cycle_at, (count, cycles), people)
+    size = _placed(sizes.astype(float), person_at, (count, people), 0)
+    return Packing(Slabs._make([owner, size]), cycle_at, person_at.astype(np.int32))
 
 
-def each_slab(function: Callable[..., Any], *arrays: Any) -> Any:
+def each_slab[Result](function: Callable[..., Result], *arrays: PyTree) -> Result:
     """Apply a function to each slab of some arrays, and stack the results."""
     if len(jax.tree.leaves(arrays)[0]) > 1:
         # One after another suits a cache, and all at once an accelerator.
@@ -78,23 +88,20 @@ def each_slab(function: Callable[..., Any], *arrays: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[None], result)
 
 
-def by_cycle(values: Float[Array, " person"], slab: Slabs) -> Float[Array, " cycle"]:
+def by_cycle(values: People, slab: Slabs) -> Float[Array, " cycle"]:
     """Give each cycle of one slab its owner's values."""
     # Fused with what follows, the gather would keep all of that from being vectorised.
-    return lax.optimization_barrier(
-        lax.optimization_barrier(values)
-        .at[slab.owner]
-        .get(mode="clip", wrap_negative_indices=False)
-    )
+    owners = lax.optimization_barrier(values).at[slab.owner]
+    return lax.optimization_barrier(owners.get(mode="clip", wrap_negative_indices=False))
 
 
-def by_person(values: Float[Array, " cycle"], slab: Slabs) -> Float[Array, " person"]:
+def by_person(values: Float[Array, " cycle"], slab: Slabs) -> People:
     """Add up the values of each person's cycles in one slab."""
     values = lax.optimization_barrier(values)
     return jax.ops.segment_sum(values, slab.owner, len(slab.size), indices_are_sorted=True)
 
 
-def _placed(values: NDArray[Any], at: NDArray[Any], shape: tuple[int, ...], padding: float) -> Any:
+def _placed(values: NDArray, at: NDArray, shape: tuple[int, ...], padding: float) -> NDArray:
     flat = np.full((shape[0] * shape[1], *values.shape[1:]), padding, values.dtype)
     flat[at] = values
     return np.ascontiguousarray(np.moveaxis(flat.reshape(*shape, *values.shape[1:]), 1, -1))

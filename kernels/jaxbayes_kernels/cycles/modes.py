@@ -1,6 +1,7 @@
 """What both models do to a person: jump between modes, and draw how many cycles each length spans.
 
-A person's `level` is the log of their typical length.
+The jump is a collapsed Metropolis-Hastings step (van Dyk and Park 2008), with the counts summed
+out. A person's `level` is the log of their typical length.
 """
 
 import functools
@@ -13,12 +14,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from jaxbayes_kernels.cycles.slabs import Slabs, by_cycle, by_person
+from jaxbayes_kernels.cycles.slabs import People, Slabs, by_cycle, by_person
 from jaxbayes_kernels.draws import open_uniform
-from jaxbayes_kernels.shapes import Values
 
-type People = Float[Array, " person"]
-type Cycles = Float[Array, " cycle"]
 # From a count, numbered from 0, to the log of its weight in each cycle.
 type LogWeight = Callable[[ArrayLike], Array]
 
@@ -26,16 +24,15 @@ type LogWeight = Callable[[ArrayLike], Array]
 # Small steps serve irregular people, whose counts are loose.
 JUMPS = {2: 0.4, 3 / 2: 0.08, 3: 0.04, 4 / 3: 0.12, 1.2: 0.18, 1.1: 0.18}
 TOWARDS_CENTRE = 0.8
-MOST_WATCHED = 12
+SMALLEST = 1e-30
 
 
 def level_jump(uniform: People) -> People:
     """Choose how far each level would jump."""
     edges = np.cumsum(list(JUMPS.values()))[:-1].tolist()
     steps = np.diff(np.log([1, *JUMPS])).tolist()
-    return jnp.asarray(
-        sum(step * (uniform > edge) for step, edge in zip(steps, [0, *edges], strict=True))
-    )
+    passed = (step * (uniform > edge) for step, edge in zip(steps, [0, *edges], strict=True))
+    return jnp.asarray(sum(passed))
 
 
 def signed(size: People, offset: People, uniform: People) -> tuple[People, People]:
@@ -52,9 +49,9 @@ def jump_and_count(
     current: Sequence[People],
     proposed: Sequence[People],
     threshold: People,
-    uniform: Cycles,
+    uniform: Float[Array, " cycle"],
     slab: Slabs,
-) -> tuple[list[People], Cycles]:
+) -> tuple[list[People], Float[Array, " cycle"]]:
     """Judge proposals with the counts summed out, then draw the counts, numbered from 0.
 
     `weigh` takes each cycle's owner's parameters. A person jumps if the log of their cycles'
@@ -62,17 +59,13 @@ def jump_and_count(
     """
     if counts == 1:
         return list(current), jnp.zeros_like(uniform)
-    both = [
-        jnp.stack([by_cycle(each, slab) for each in pair])
-        for pair in zip(current, proposed, strict=True)
-    ]
+    pairs = zip(current, proposed, strict=True)
+    both = [jnp.stack([by_cycle(each, slab) for each in pair]) for pair in pairs]
     weights, peak = _weights(weigh(*lax.optimization_barrier(both)), counts)
     total = lax.optimization_barrier(sum(weights[1:], weights[0]))
     excess = by_person(peak[1] - peak[0] + jnp.log(total[1] / total[0]), slab) - threshold
-    below = itertools.accumulate(weights[:-1])
-    count = lax.optimization_barrier(
-        sum((part < uniform * total).astype(peak.dtype) for part in below)
-    )
+    below = (part < uniform * total for part in itertools.accumulate(weights[:-1]))
+    count = lax.optimization_barrier(sum(each.astype(peak.dtype) for each in below))
     kept = [jnp.where(excess > 0, new, old) for old, new in zip(current, proposed, strict=True)]
     return kept, jnp.where(by_cycle(excess, slab) > 0, count[1], count[0])
 
@@ -88,18 +81,6 @@ def count_probabilities(log_weight: LogWeight, counts: int) -> Float[Array, "cou
     """Give each cycle's conditional probability of each count."""
     weights, _ = _weights(log_weight, counts)
     return weights * lax.optimization_barrier(1 / sum(weights[1:], weights[0]))
-
-
-def typical_length(length: Values) -> float:
-    """Guess how long one cycle is, even if nearly half of the lengths span several."""
-    return float(np.quantile(length, 0.35))
-
-
-def offsets(length: Values, typical: float, counts: int) -> Values:
-    """Give the log of each length over the nearest multiple of the typical one."""
-    return np.asarray(
-        np.log(length / typical / np.clip(np.round(length / typical - 0.1), 1, counts))
-    )
 
 
 def _weights(log_weight: LogWeight, counts: int) -> tuple[Array, Array]:
