@@ -152,7 +152,7 @@ def test_labelled_codes_are_levels_and_a_labelled_measure_is_a_number(people, tm
     graph = jb.CopulaGraph(columns=["age", "mood"], cluster="region").prepare(path)
     assert graph.coords["cluster"] == list(regions.values())
     items = jb.CopulaGraph(columns=["region", "mood"]).prepare(path)
-    assert items.facts["categories"] == {"region": list(regions.values())}
+    assert items.facts.categories == {"region": list(regions.values())}
     for table in (path, jb.read_table(path)):
         normal = jb.GaussianGraph(columns=["region", "mood"]).prepare(table)
         assert normal.table.region.tolist() == people.region.tolist()

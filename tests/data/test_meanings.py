@@ -201,7 +201,7 @@ def test_a_label_is_judged_by_its_place_on_the_scale(cohort, labelled):
     sure = ["Not sure", "A little sure", "Fairly sure", "Sure", "Very sure"]
     for labels in (OFTEN | {3: "Not sure"}, dict(enumerate(sure, 1))):
         facts = model.prepare(labelled(cohort, {"often": labels})).facts
-        assert facts["categories"]["often"] == list(labels.values())
+        assert facts.categories["often"] == list(labels.values())
     with pytest.raises(jb.InputError, match="'often' holds 'I have no partner'"):
         model.prepare(labelled(cohort, {"often": OFTEN | {4: "Always", 5: "I have no partner"}}))
 

@@ -158,10 +158,10 @@ def test_the_margin_of_a_fine_item_holds_none_of_its_values():
     for rows in (14, 150, 3000):
         table = model.simulate(rows, 3, missing=0).table
         facts = model.prepare(model.read(table)).facts
-        margin, item = facts["margins"][2], facts["items"][2]
-        held = [*margin["tops"], *margin["typical"], item["lowest"], item["highest"]]
+        margin, item = facts.margins[2], facts.items[2]
+        held = [*margin.tops, *margin.typical, item.lowest, item.highest]
         assert not np.isin(held, table.q3).any()
-        assert facts["items"][0]["lowest"] == table.q1.min()
+        assert facts.items[0].lowest == table.q1.min()
 
 
 def test_extremes_are_exact_where_several_rows_share_them():

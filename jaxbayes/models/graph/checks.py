@@ -2,12 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import gammaln
 
+from jaxbayes.data.tables import Positions, Values
 from jaxbayes.errors import InputError, listing
-
-type Values = NDArray[np.float64]
 
 SCREENED_ROWS = 256
 # Patterns rarer than this under independence are taken to be built into the questionnaire.
@@ -15,9 +13,7 @@ LOG_CHANCE = -20.0
 COLLINEAR = 1e-10
 
 
-def require_variation(
-    values: Values, items: list[str], cluster: NDArray[np.integer] | None
-) -> None:
+def require_variation(values: Values, items: list[str], cluster: Positions | None) -> None:
     """Refuse items that are empty, constant, or constant within every cluster."""
     frame = pd.DataFrame(values, columns=items, copy=False)
     faults = {
@@ -46,9 +42,8 @@ def check_ordered_pairs(values: Values, items: list[str]) -> list[str]:
         pair = pair[~np.isnan(pair).any(1)]
         if len(pair) < 2 or (np.diff(pair[np.lexsort(pair.T[::-1]), 1]) < 0).any():
             continue
-        *margins, joint = (
-            np.unique(part, axis=0, return_counts=True)[1] for part in (*pair.T, pair)
-        )
+        margins = [np.unique(answers, return_counts=True)[1] for answers in pair.T]
+        joint = np.unique(pair, axis=0, return_counts=True)[1]
         # The hypergeometric probability of this two-way table.
         log_chance = sum(gammaln(counts + 1).sum() for counts in margins)
         if log_chance - gammaln(joint + 1).sum() - gammaln(len(pair) + 1) > LOG_CHANCE:

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from jaxbayes.data import choosing, privacy, tables
-from jaxbayes.errors import InputError, listing
+from jaxbayes.data.tables import Flags, Positions, Values
+from jaxbayes.errors import InputError, listing, require_known
+from jaxbayes.models.graph.spec import GraphSpec
 
 MOST_ITEMS = 1000
-MISSING_CLUSTER = "missing"
-
-type Ranges = Mapping[str, Sequence[float]]
+MISSING_CLUSTER, NEW_CLUSTER = "missing", -1
 
 
 @dataclass(frozen=True)
@@ -28,13 +27,13 @@ class Survey:
     """
 
     items: list[str]
-    values: NDArray[np.float64]
+    values: Values
     categories: dict[str, list[str]]
     cluster: pd.Categorical | None
     out_of_range: dict[str, int]
 
     @property
-    def answered(self) -> NDArray[np.bool_]:
+    def answered(self) -> Flags:
         """Mark the rows with any answer. The others say nothing about any parameter."""
         return ~np.isnan(self.values).all(1)
 
@@ -42,6 +41,18 @@ class Survey:
         """Hash the answers and the clusters."""
         cluster = None if self.cluster is None else self.cluster[self.answered].tolist()
         return tables.fingerprint(self.values[self.answered].T, [self.items, cluster])
+
+
+@dataclass(frozen=True)
+class ItemSummary:
+    """An item's range and gaps, where a reader can spot a code such as -99."""
+
+    item: str
+    levels: int
+    lowest: float | str
+    highest: float | str
+    answers: int
+    missing: int
 
 
 def choose_items(
@@ -66,13 +77,12 @@ def choose_items(
 
 
 def read_survey(
-    table: pd.DataFrame,
-    items: Sequence[str],
-    cluster: str | None,
-    valid: Ranges,
-    categories: Mapping[str, list[str]] | None = None,
+    model: GraphSpec, table: pd.DataFrame, categories: Mapping[str, list[str]] | None = None
 ) -> Survey:
     """Read the items and clusters. New rows pass the `categories` of the fitted ones."""
+    items, cluster, valid = list(model.columns or ()), model.cluster_column, model.valid
+    for name in valid:
+        require_known(name, items, "item for `valid` named")
     if categories is None:
         categories = {
             name: tables.labels(cells.cat.categories)
@@ -85,18 +95,21 @@ def read_survey(
         cells = tables.column(table, name)
         if name in categories and name in valid:
             raise InputError(f"`valid` needs numbers, and {name!r} holds ordered categories.")
-        answers = (
-            tables.positions(cells, categories[name])
-            if name in categories
-            else tables.numbers(cells)
-        )
+        levels = categories.get(name)
+        answers = tables.numbers(cells) if levels is None else tables.positions(cells, levels)
         low, high = valid.get(name, (-np.inf, np.inf))
         outside = (answers < low) | (answers > high)
         values[:, position] = np.where(outside, np.nan, answers)
         if outside.any():
             out_of_range[name] = int(outside.sum())
     groups = None if cluster is None else _clusters(tables.column(table, cluster))
-    return Survey(list(items), values, dict(categories), groups, out_of_range)
+    return Survey(items, values, dict(categories), groups, out_of_range)
+
+
+def find_clusters(cells: pd.Series, known: Sequence[str]) -> Positions:
+    """Give each row's position among the fitted clusters, or `NEW_CLUSTER`."""
+    unnamed = known.index(MISSING_CLUSTER) if MISSING_CLUSTER in known else NEW_CLUSTER
+    return np.nan_to_num(tables.find(cells, known), nan=unnamed).astype(int)
 
 
 def describe_survey(survey: Survey, cluster: str | None) -> list[str]:
@@ -129,25 +142,15 @@ def describe_survey(survey: Survey, cluster: str | None) -> list[str]:
     return notes
 
 
-def describe_items(survey: Survey) -> list[dict[str, object]]:
-    """Give each item's range and gaps, where a reader can spot a code such as -99."""
+def describe_items(survey: Survey) -> list[ItemSummary]:
+    """Summarise each item, without quoting anyone's own answer."""
     rows = []
     for name, answers in zip(survey.items, survey.values[survey.answered].T, strict=True):
-        levels = np.unique(given := answers[~np.isnan(answers)])
-        labels = survey.categories.get(name)
+        given, labels = answers[~np.isnan(answers)], survey.categories.get(name)
         ends = float(privacy.lowest(given)), float(privacy.highest(given))
         lowest, highest = (labels[round(end)] if labels else end for end in ends)
-        gaps = int(np.isnan(answers).sum())
-        rows.append(
-            {
-                "item": name,
-                "levels": len(levels),
-                "lowest": lowest,
-                "highest": highest,
-                "answers": len(answers) - gaps,
-                "missing": gaps,
-            }
-        )
+        gaps = len(answers) - len(given)
+        rows.append(ItemSummary(name, len(np.unique(given)), lowest, highest, len(given), gaps))
     return rows
 
 

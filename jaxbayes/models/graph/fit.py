@@ -1,277 +1,243 @@
-"""What a fitted graph tells."""
+"""A fitted graph's plots, and the words and tables of its report."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from jaxbayes.data import tables
-from jaxbayes.errors import InputError, listing, require_between, require_count, require_known
-from jaxbayes.models.base.fit import Fit
-from jaxbayes.models.graph import prediction, replication, report
-from jaxbayes.models.graph.margins import Margin
-from jaxbayes.results.intervals import describe, describe_signed
+from jaxbayes.data.tables import TableLike
+from jaxbayes.errors import require_between
+from jaxbayes.models.graph.estimates import GraphEstimates
+from jaxbayes.models.graph.spec import GaussianSpec
+from jaxbayes.report.exhibits import Exhibit, Plot, Table
+from jaxbayes.results.numbers import chances, estimate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NEGLIGIBLE = 0.05
-CERTAINTY = 0.95
+MOST_CLUSTERS_SHOWN = 100
 
 
-class GraphFit(Fit):
+class GraphFit(GraphEstimates):
     """A fitted `GaussianGraph` or `CopulaGraph`. Intervals are 95% HDIs unless `prob` is given."""
 
     title = "Dependence graph"
     table_names = "edges", "communities", "centrality", "cluster_effects", "items"
-    exhibits, findings, methods = report.exhibits, report.findings, report.methods
-    replicate = replication.replicate
-
-    @property
-    def items(self) -> list[str]:
-        """The items, in the order of the posterior's axes."""
-        return list(self.coords["item"])
-
-    @cached_property
-    def margins(self) -> list[Margin] | None:
-        """How each item's answers were distributed, for a copula model."""
-        return (
-            [Margin(**fields) for fields in self.facts["margins"]]
-            if "margins" in self.facts
-            else None
-        )
-
-    def edges(self, threshold: float = NEGLIGIBLE, prob: float = 0.95) -> pd.DataFrame:
-        """List each pair's partial correlation, strongest first.
-
-        `p_nonnegligible` is P(|ρ| > threshold). The verdict is "present" if that is at least 0.95,
-        "negligible" if it is at most 0.05, and otherwise "inconclusive".
-        """
-        require_between("threshold", threshold, 0, 1)
-        first, second = np.triu_indices(len(self.items), 1)
-        draws = self.draws("partial_corr")
-        beyond: Any = sum(np.abs(draw) > threshold for draw in draws)
-        chance = beyond[first, second] / len(draws)
-        names = np.array(self.items, object)
-        table = self.summary(prob).iloc[: len(first)][["mean", "sd", "hdi_low", "hdi_high"]]
-        table = pd.DataFrame(
-            {"a": names[first], "b": names[second], **table.reset_index(drop=True)}
-        )
-        table["p_nonnegligible"] = chance
-        table["verdict"] = np.select(
-            [chance >= CERTAINTY, 1 - chance >= CERTAINTY],
-            ["present", "negligible"],
-            "inconclusive",
-        )
-        return table.sort_values("mean", key=np.abs, ascending=False, ignore_index=True)
-
-    def centrality(self, prob: float = 0.95) -> pd.DataFrame:
-        """Give each item's strength: the sum of its absolute partial correlations."""
-        strength = np.array([np.abs(draw).sum(1) - 1 for draw in self.draws("partial_corr")])
-        return _by_item(describe(strength, prob), self.items)
-
-    def communities(self) -> pd.DataFrame:
-        """Group items by Louvain's method on the present edges. 1 is the largest group."""
-        import networkx as nx
-
-        graph = nx.Graph()
-        graph.add_nodes_from(range(len(self.items)))
-        # Numbered in order of name, so that the order of the columns makes no difference.
-        names = pd.Index(sorted(self.items))
-        present = self.edges().query("verdict == 'present'")
-        ends = (names.get_indexer(pd.Index(present[end])) for end in ("a", "b"))
-        graph.add_weighted_edges_from(zip(*ends, present["mean"].abs(), strict=True))
-        tries = [nx.community.louvain_communities(graph, seed=seed) for seed in range(10)]
-        best = max(
-            tries, key=lambda groups: nx.community.modularity(graph, groups) if len(present) else 0
-        )
-        ranked = sorted(best, key=lambda group: (-len(group), min(group)))
-        number = {names[node]: rank + 1 for rank, group in enumerate(ranked) for node in group}
-        return pd.DataFrame(
-            {"community": map(number.get, self.items)}, pd.Index(self.items, name="item")
-        )
-
-    def cluster_effects(self, prob: float = 0.95) -> pd.DataFrame:
-        """Give each cluster's level of each item, less the mean over clusters, in latent sds.
-
-        Where `asked` is false nobody in the cluster answered, and the figure rests on the prior.
-        """
-        effects = self._cluster_effects()
-        table = describe((effects - effects.mean(1, keepdims=True)).reshape(len(effects), -1), prob)
-        index = pd.MultiIndex.from_product(
-            [self.coords["cluster"], self.items], names=["cluster", "item"]
-        )
-        return table.assign(asked=self._asked().ravel()).set_axis(index)
-
-    def compare_clusters(self, a: Any, b: Any, prob: float = 0.95) -> pd.DataFrame:
-        """Give, for each item, the mean effect of the clusters `a` less that of the clusters `b`.
-
-        Each is one cluster's label or several. The unit is the item's total latent sd.
-        """
-        effects, known = self._cluster_effects(), list(self.coords["cluster"])
-        first, second = (
-            sorted(
-                {known.index(require_known(name, known, "cluster")) for name in tables.labels(side)}
-            )
-            for side in (a, b)
-        )
-        if not first or not second or set(first) & set(second):
-            raise InputError("Compare two sets of clusters that are not empty and do not overlap.")
-        difference = effects[:, first].mean(1) - effects[:, second].mean(1)
-        asked = self._asked()[first + second].all(0)
-        return _by_item(describe_signed(difference, prob), self.items).assign(asked=asked)
-
-    def regress(
-        self, item: str, on: Sequence[str] | None = None, prob: float = 0.95
-    ) -> pd.DataFrame:
-        """Give the implied regression of an item on others, by default all of them.
-
-        Coefficients are on the standardised latent scale, within clusters.
-        """
-        target = self._position(item)
-        others = [name for name in self.items if name != self.items[target]]
-        terms = others if on is None else tables.labels(on)
-        chosen = [self._position(name) for name in terms]
-        if not chosen or len({target, *chosen}) <= len(chosen):
-            raise InputError(
-                f"Regress {item!r} on other items, each once, not on [{listing(terms)}]."
-            )
-        block = np.ix_(chosen, chosen)
-        slopes = np.array(
-            [
-                np.linalg.solve(corr[block].astype(float), corr[chosen, target])
-                for corr in self.draws("corr")
-            ]
-        )
-        return _by_item(describe_signed(slopes, prob), terms)
-
-    def predict(
-        self, table: tables.TableLike, item: str | None = None, prob: float = 0.95, seed: int = 0
-    ) -> pd.DataFrame:
-        """Predict an item for each row from the row's other answers.
-
-        An item with up to 11 levels gets a probability `p_<level>` for each. Any other gets a
-        `mean`, a `median` and a central interval from `low` to `high`. Rows may be new people, and
-        a cluster that the fit has not seen is drawn from the population. Without `item`, every
-        item is predicted in turn, under a column of its name.
-        """
-        require_between("prob", prob, 0, 1)
-        frame = self.model.read_new(table, [] if item is None else [item])
-        if item is None:
-            return pd.concat(
-                {name: self.predict(frame, name, prob, seed) for name in self.items}, axis=1
-            )
-        return prediction.predict(self, frame, self.items[self._position(item)], prob, seed)
-
-    def scores(self, table: tables.TableLike, item: str) -> pd.Series:
-        """Give each row's expected answer to an item. For a 0/1 item that is its risk."""
-        predicted = self.predict(table, item)
-        if "mean" in predicted:
-            return predicted["mean"].rename(item)
-        assert self.margins is not None
-        return (predicted @ np.array(self.margins[self._position(item)].tops)).rename(item)
-
-    def risk_profile(self, table: tables.TableLike, item: str, top: float = 0.1) -> pd.DataFrame:
-        """Compare the mean answers of the rows that score highest on an item with everyone's.
-
-        `difference` is in sds of each item.
-        """
-        require_between("top", top, 0, 1)
-        frame = self.model.read_new(table)
-        scores = self.scores(frame, item).to_numpy()
-        answers = prediction.answers(self, frame)
-        highest = answers.iloc[np.argsort(-scores)[: max(1, round(top * len(scores)))]]
-        profile = pd.DataFrame({"top": highest.mean(), "everyone": answers.mean()})
-        profile["difference"] = (profile.top - profile.everyone) / answers.std()
-        return profile.rename_axis("item").sort_values("difference", ascending=False)
-
-    def impute(self, m: int = 5, seed: int = 0) -> list[pd.DataFrame]:
-        """Return `m` copies of the fitted table, with the items' gaps filled on their own scale."""
-        require_count("m", m, 1, self.run.chains * self.run.draws)
-        return prediction.impute(self, self.require_data("Imputation"), m, seed)
-
-    def sensitivity(
-        self, t: Sequence[float] = (1e-1, 1e-2, 1e-3, 1e-4), **settings: Any
-    ) -> pd.DataFrame:
-        """Refit at other values of t, and set each edge's mean and verdict side by side.
-
-        `stable` says whether an edge has one verdict throughout, and `attrs["converged"]` whether
-        each fit converged. The keywords go to `fit`.
-        """
-        table = self.require_data("Sensitivity analysis")
-        if not getattr(self.model, "adaptive", True):
-            raise InputError("With adaptive=False the model has no t to vary.")
-        models = {value: replace(self.model, t=value) for value in np.atleast_1d(t).tolist()}
-        edges, converged = {}, {}
-        for value, model in models.items():
-            same = model == self.model and not settings
-            fit = self if same else model.fit(table, **{"seed": self.run.seed} | settings)
-            if fit.run.stop == "interrupted" and not same:
-                raise KeyboardInterrupt
-            edges[value], converged[value] = fit.edges().set_index(["a", "b"]), fit.converged
-        result = pd.DataFrame(
-            {
-                f"{figure} t={value:g}": edges[value][figure]
-                for figure in ("mean", "verdict")
-                for value in edges
-            }
-        ).reindex(self.edges().set_index(["a", "b"]).index)
-        result["stable"] = result.filter(like="verdict").nunique(axis=1) == 1
-        result = result.reset_index()
-        result.attrs["converged"] = converged
-        return result
 
     def plot_graph(
         self,
         top: float | None = None,
-        groups: Mapping[str, Any] | None = None,
+        groups: Mapping[str, object] | None = None,
         isolated: bool = True,
         inconclusive: bool = False,
     ) -> "Figure":
-        """Draw the present edges or, with `top`, that share of all edges by size.
+        """Draw the present edges.
 
-        `groups` maps items to the groups that colour them; by default, their communities.
-        `isolated=False` hides items without a drawn edge; `inconclusive` adds those edges, dashed.
+        Args:
+            top: A share of all edges to draw instead, the largest first.
+            groups: By item, the group that colours it. By default, its community.
+            isolated: Whether to show items without a drawn edge.
+            inconclusive: Whether to add those edges, dashed.
+
+        Example:
+            fit.plot_graph(top=0.1, isolated=False).savefig("graph.png")
         """
         from jaxbayes.models.graph import plots
 
-        return plots.graph(self, top, groups, isolated, inconclusive)
-
-    def plot_scores(self, table: tables.TableLike, item: str) -> "Figure":
-        """Draw the distribution of the rows' scores for an item, with the top tenth marked."""
-        from jaxbayes.models.graph import plots
-
-        return plots.scores(self, self.scores(table, item))
-
-    def plot_risk_profile(self, table: tables.TableLike, item: str, top: float = 0.1) -> "Figure":
-        """Draw `risk_profile`."""
-        from jaxbayes.models.graph import plots
-
-        return plots.risk_profile(self, self.risk_profile(table, item, top), item, top)
-
-    def overview(self, among: Sequence[Fit]) -> dict[str, Any]:
         edges = self.edges()
-        verdicts = {"present": "present", "absent": "negligible", "inconclusive": "inconclusive"}
-        counts = {name: (edges.verdict == verdict).sum() for name, verdict in verdicts.items()}
-        return counts | {"mean_strength": edges["mean"].abs().mean()}
+        if top is None:
+            verdicts = ["present", "inconclusive"] if inconclusive else ["present"]
+            edges = edges[edges.verdict.isin(verdicts)]
+        else:
+            require_between("top", top, 0, 1 + 1e-9)
+            edges = edges.head(max(1, round(top * len(edges))))
+        edges = edges.assign(dashed=(edges.verdict != "present") & (top is None))
+        linked = {*edges.a, *edges.b}
+        nodes = [name for name in self.items if isolated or name in linked]
+        if groups is None:
+            number = self.communities().community.sort_values()
+            groups = number[number.duplicated(keep=False)].map("Group {}".format)
+        named = {self.items[self._position(item)]: str(group) for item, group in groups.items()}
+        return plots.graph(self.converged, edges, nodes, named)
 
-    def _position(self, item: str) -> int:
-        return self.items.index(require_known(str(item), self.items, "item"))
+    def plot_scores(self, table: TableLike, item: str) -> "Figure":
+        """Draw the distribution of `scores`, with the top tenth marked.
 
-    def _cluster_effects(self) -> NDArray[Any]:
-        if "cluster" not in self.coords:
-            raise InputError("This model has no clusters. Fit CopulaGraph(cluster=...).")
-        return self.draws("cluster_effect")
+        Args:
+            table: The rows, as for `predict`.
+            item: The one to predict from the others.
+        """
+        from jaxbayes.models.graph import plots
 
-    def _asked(self) -> NDArray[np.bool_]:
-        asked = np.ones((len(self.coords["cluster"]), len(self.items)), bool)
-        asked[*np.array(self.facts["unasked"], int).reshape(-1, 2).T] = False
-        return asked
+        return plots.scores(self.converged, self.scores(table, item))
+
+    def plot_risk_profile(self, table: TableLike, item: str, top: float = 0.1) -> "Figure":
+        """Draw `risk_profile`.
+
+        Args:
+            table: The rows, as for `predict`.
+            item: The one whose `scores` rank them.
+            top: The share of the rows to take.
+        """
+        from jaxbayes.report.plotting import forest, shorten
+
+        profile = self.risk_profile(table, item, top).rename(columns={"difference": "mean"})
+        label = f"Top {top:.0%} by predicted {shorten([item])[0]}, less everyone (sd)"
+        return forest(self.converged, profile, label)
+
+    def exhibits(self) -> list[Exhibit]:
+        shown: list[Exhibit] = [
+            Plot(
+                "graph",
+                self.plot_graph,
+                "The graph",
+                "A line joins two items whose link is present. Thicker lines are stronger. Blue "
+                "means that higher answers go together, and orange that one rises as the other "
+                "falls. Items of one colour form a closely linked group; their positions mean "
+                "nothing more.",
+            ),
+            Table(
+                "edges",
+                self.edges,
+                "The links, strongest first",
+                "Pairs whose link is present, then those that are inconclusive. The last column is "
+                "the probability that the partial correlation is further than 0.05 from zero.",
+                _edges_for_reader,
+            ),
+            Plot(
+                "partial_corr",
+                self._plot_partial_corr,
+                "All pairs",
+                "The estimated partial correlation of every pair, whatever its verdict.",
+            ),
+            Table(
+                "communities",
+                self.communities,
+                "Groups of items",
+                "Items that are linked more to each other than to the rest. This grouping is "
+                "descriptive, and carries no measure of uncertainty.",
+                _communities_for_reader,
+            ),
+            Table("centrality", self.centrality),
+            Plot(
+                "centrality",
+                self._plot_centrality,
+                "How connected each item is",
+                "Strength adds up the sizes of an item's links. Bars are 95% intervals: where they "
+                "overlap much, the order is uncertain.",
+            ),
+        ]
+        if "cluster" in self.coords:
+            title = f"Differences by {self.model.cluster_column}"
+            caption = (
+                "How far each cluster (a row) lies above or below the average cluster on each "
+                "item, in standard deviations."
+            )
+            if self.facts.unasked:
+                caption += " Grey marks items that a cluster never answered."
+            if len(self.coords["cluster"]) > MOST_CLUSTERS_SHOWN:
+                caption += f" The {MOST_CLUSTERS_SHOWN} clusters that stand out most are shown."
+            shown.append(Table("cluster_effects", self.cluster_effects))
+            shown.append(Plot("cluster_effects", self._plot_cluster_effects, title, caption))
+        items = Table(
+            "items",
+            lambda: pd.DataFrame(self.facts.items),
+            "The items as analysed",
+            "Lowest and highest are means of the three most extreme answers. Check them: a code "
+            "for a refusal, such as 99, counts as an answer unless it was declared missing.",
+            _items_for_reader,
+        )
+        return [*shown, items]
+
+    def findings(self) -> list[str]:
+        edges, counts = self.edges(), self.overview([])
+        within = f" and for {self.model.cluster_column}" if "cluster" in self.coords else ""
+        sentences = [
+            f"A link is a partial correlation, from −1 to 1: how two items go together after "
+            f"allowing for all the other items{within}. It does not show that one causes the "
+            f"other.",
+            f"Pairs of items: {len(edges):,}. The link is present in {counts['present']:,} (at "
+            f"least 95% probable to exceed 0.05 in size), negligible in {counts['absent']:,} (at "
+            f"least 95% probable not to), and inconclusive in {counts['inconclusive']:,}.",
+        ]
+        if counts["present"]:
+            strongest = edges[edges.verdict == "present"].head(3)
+            links = zip(strongest.a, strongest.b, estimate(strongest, 2), strict=True)
+            listed = "; ".join(f"{a} with {b}, {size}" for a, b, size in links)
+            sentences.append(f"Strongest, with 95% intervals: {listed}.")
+        return sentences
+
+    def methods(self) -> str:
+        model = self.model
+        rate = f"its own Gamma({model.s:g}, {model.t:g})"
+        if isinstance(model, GaussianSpec):
+            return (
+                f"Standardised items were modelled as jointly normal, under the Bayesian graphical "
+                f"lasso (Wang 2012). Each off-diagonal entry of the precision matrix had a Laplace "
+                f"prior with {rate if model.adaptive else 'one Gamma(1, 0.01)'} rate, and the "
+                f"means had a flat prior. Any missing answers were drawn within the model."
+            )
+        learned = "each of whose entries had a Gamma(0.5, 0.5) prior (Huang and Wand 2013)"
+        scale = f"a diagonal scale, {learned}" if model.kappa is None else f"scale {model.kappa:g}"
+        clusters = (
+            f" Each cluster had its own normal effect on every item. Their covariance had an "
+            f"inverse Wishart prior with {len(self.items) + 2} degrees of freedom and {scale}."
+        )
+        return (
+            f"Items were modelled by a Gaussian copula graphical lasso (Wang, Westveld, Welsh, "
+            f"Parker and Loong 2021, PLoS ONE 16: e0248340). Each item reflects a latent normal "
+            f"variable, and only the order of its answers was used (the extended rank likelihood; "
+            f"Hoff 2007). Each latent partial correlation had a Laplace prior with {rate} rate."
+            f"{clusters if model.cluster else ''} Any missing answers were drawn within the model."
+        )
+
+    def _plot_partial_corr(self) -> "Figure":
+        from jaxbayes.report.plotting import heat_map
+
+        means = self.draws("partial_corr").mean(0, dtype=float)
+        np.fill_diagonal(means, np.nan)
+        return heat_map(self.converged, means, self.items, self.items, "Partial correlation")
+
+    def _plot_centrality(self) -> "Figure":
+        from jaxbayes.report.plotting import forest
+
+        table = self.centrality().sort_values("mean", ascending=False)
+        return forest(self.converged, table, "Strength (sum of absolute partial correlations)")
+
+    def _plot_cluster_effects(self) -> "Figure":
+        from jaxbayes.report.plotting import heat_map
+
+        effects, label = self.cluster_effects(), "Difference from average (sd)"
+        means = effects["mean"].where(effects.asked).to_numpy().reshape(-1, len(self.items))
+        shown = np.sort(np.argsort(-np.nansum(means**2, 1))[:MOST_CLUSTERS_SHOWN])
+        names = [self.coords["cluster"][position] for position in shown]
+        return heat_map(self.converged, means[shown], names, self.items, label)
 
 
-def _by_item(table: pd.DataFrame, items: Sequence[str]) -> pd.DataFrame:
-    return table.set_axis(pd.Index(items, name="item"))
+def _edges_for_reader(edges: pd.DataFrame) -> pd.DataFrame:
+    shown = pd.concat([edges[edges.verdict == verdict] for verdict in ("present", "inconclusive")])
+    return pd.DataFrame(
+        {
+            "Item": shown.a,
+            "Other item": shown.b,
+            "Partial correlation (95% interval)": estimate(shown, 2),
+            "Verdict": shown.verdict,
+            "Probability": chances(shown.p_nonnegligible),
+        }
+    )
+
+
+def _communities_for_reader(communities: pd.DataFrame) -> pd.DataFrame:
+    number = communities.community.sort_values(kind="stable")
+    names = number.astype(str).where(number.duplicated(keep=False), "No present link")
+    members = {group: ", ".join(items.index) for group, items in names.groupby(names, sort=False)}
+    return pd.DataFrame({"Group": list(members), "Items": list(members.values())})
+
+
+def _items_for_reader(items: pd.DataFrame) -> pd.DataFrame:
+    def worded(cell: float | str) -> str:
+        return cell if isinstance(cell, str) else format(cell, ",.5g" if cell % 1 else ",.10g")
+
+    table = items.map(worded).rename(columns={"levels": "distinct answers"})
+    return table.rename(columns=str.capitalize)

@@ -1,17 +1,15 @@
 """How each item's answers map to its latent scale and back, given a draw."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from jaxbayes.data.privacy import FEWEST_ROWS, mean_of
+from jaxbayes.data.tables import Positions, Values
 from jaxbayes_kernels.graph.warp import KNOTS
-
-type Values = NDArray[np.float64]
 
 # The sampler records every cutpoint of an item with up to this many levels.
 MOST_DISCRETE_LEVELS = KNOTS + 1
@@ -32,10 +30,10 @@ class Margin:
         levels: The number of distinct answers. Saved fits of formats 1 and 2 lack it.
     """
 
-    tops: list[float]
-    typical: list[float]
-    scores: list[float]
-    knot_scores: list[float]
+    tops: Values
+    typical: Values
+    scores: Values
+    knot_scores: Values
     categories: list[str] | None
     levels: int | None = None
 
@@ -51,26 +49,20 @@ class Margin:
             kept = _boundaries(scores, through)
             typical = np.array([mean_of(own) for own in np.split(ordered, through[kept])])
             tops = np.append((levels[kept] + levels[kept + 1]) / 2, typical[-1])
-        parts = tops, typical, scores[kept], scores[np.unique(knots)]
-        bin_tops, means, bin_scores, knot_scores = (part.tolist() for part in parts)
-        return cls(bin_tops, means, bin_scores, knot_scores, categories, len(levels))
+        return cls(tops, typical, scores[kept], scores[np.unique(knots)], categories, len(levels))
 
     @property
     def discrete(self) -> bool:
         """Whether the item has few enough levels to predict a probability for each."""
         return (self.levels or len(self.tops)) <= MOST_DISCRETE_LEVELS
 
-    @cached_property
-    def _scores(self) -> tuple[Values, Values]:
-        return np.array(self.scores), np.array(self.knot_scores)
-
-    def bins(self, answers: Values) -> NDArray[np.intp]:
+    def bins(self, answers: Values) -> Positions:
         """Find each answer's bin. One beyond the fitted range counts as the most extreme."""
         return np.searchsorted(self.tops[:-1], answers)
 
-    def edges(self, cutpoints: NDArray[Any]) -> Values:
+    def edges(self, cutpoints: NDArray[np.floating]) -> Values:
         """Bound the bins on the latent scale, interpolating between one draw's cutpoints."""
-        scores, knots = self._scores
+        scores, knots = self.scores, self.knot_scores
         inner = scores + np.interp(scores, knots, cutpoints[: len(knots)] - knots)
         return np.concatenate([[-np.inf], inner, [np.inf]])
 
@@ -81,7 +73,7 @@ def nearest_given(values: Values, answers: Values) -> Values:
     return levels[np.searchsorted((levels[:-1] + levels[1:]) / 2, values)]
 
 
-def _boundaries(scores: Values, through: NDArray[np.intp]) -> NDArray[np.intp]:
+def _boundaries(scores: Values, through: Positions) -> Positions:
     """Choose the levels after which a bin ends, given the rows up to and including each."""
     candidates = np.arange(len(scores))
     if len(scores) >= MOST_BINS:

@@ -1,27 +1,23 @@
 """From a table to the job of sampling it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError, listing
-from jaxbayes.models.base.specification import Problem, Transitional
+from jaxbayes.models.base import Facts, Problem
 from jaxbayes.models.graph import checks
-from jaxbayes.models.graph.data import Survey, describe_items, describe_survey
+from jaxbayes.models.graph.data import ItemSummary, Survey, describe_items, describe_survey
 from jaxbayes.models.graph.margins import Margin
-from jaxbayes.run.job import Job
-from jaxbayes.run.variables import Variable
+from jaxbayes.models.graph.spec import CopulaSpec, GaussianSpec, GraphSpec
+from jaxbayes.run.job import Draws, Job
+from jaxbayes.run.variables import Coords, Variable
 from jaxbayes_kernels.graph import copula_data, copula_kernel, gaussian_data, gaussian_kernel
 from jaxbayes_kernels.graph.warp import KNOTS
-
-if TYPE_CHECKING:
-    from jaxbayes.models.graph.model import CopulaGraph, GaussianGraph
 
 PAIR = "item", "other_item"
 CORRELATIONS = {name: Variable(PAIR, "correlation") for name in ("partial_corr", "corr")}
@@ -35,7 +31,35 @@ ALWAYS_FACTORISED = 40
 FLOAT32_LIMIT = 1e5
 
 
-def gaussian(model: "GaussianGraph", survey: Survey) -> Problem:
+@dataclass(frozen=True)
+class GraphFacts(Facts):
+    """What a fitted graph keeps of its table.
+
+    Attributes:
+        categories: The ordered labels of the items that have them.
+        margins: For a copula, how each item's answers were distributed.
+        unasked: With clusters, each [cluster, item] in which nobody answered.
+    """
+
+    categories: dict[str, list[str]]
+    items: list[ItemSummary]
+    margins: list[Margin] | None = None
+    unasked: list[list[int]] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianProblem(Problem):
+    """The kernel sees each item less its `centre` and over its `scale`."""
+
+    centre: Values
+    scale: Values
+
+    def in_user_units(self, draws: Draws) -> Draws:
+        mean, sd = self.centre + self.scale * draws["mean"], self.scale * draws["sd"]
+        return draws | {"mean": mean, "sd": sd}
+
+
+def gaussian(model: GaussianSpec, survey: Survey) -> Problem:
     """Check and standardise normal items."""
     if survey.categories:
         raise InputError(
@@ -53,28 +77,24 @@ def gaussian(model: "GaussianGraph", survey: Survey) -> Problem:
         )
     data = gaussian_data(standard, s=model.s, t=model.t)
     factorise, dtype = _numerics(standard)
-    kernel = gaussian_kernel(
-        gaps=data.gaps is not None, adaptive=model.adaptive, factorise=factorise
-    )
+    gaps = data.gaps is not None
+    kernel = gaussian_kernel(gaps=gaps, adaptive=model.adaptive, factorise=factorise)
     variables = CORRELATIONS | dict.fromkeys(("mean", "sd"), Variable(("item",)))
-
-    def to_user_units(draws: dict[str, Any]) -> dict[str, Any]:
-        return draws | {"mean": centre + scale * draws["mean"], "sd": scale * draws["sd"]}
-
-    job = Job(kernel, data, variables, dtype=dtype)
-    return _problem(model, survey, job, {}, to_user_units=to_user_units)
+    facts = GraphFacts(survey.categories, describe_items(survey))
+    problem = _problem(model, survey, Job(kernel, data, variables, dtype=dtype), facts)
+    return GaussianProblem(**vars(problem), centre=centre, scale=scale)
 
 
-def copula(model: "CopulaGraph", survey: Survey) -> Problem:
+def copula(model: CopulaSpec, survey: Survey) -> Problem:
     """Check and rank items of any kind."""
     values = survey.values[survey.answered]
     variables = CORRELATIONS | {"cutpoint": Variable(("item", "knot"), headline=False)}
-    coords: dict[str, Sequence[Any]] = {"knot": range(KNOTS)}
-    facts: dict[str, Any] = {}
+    coords: Coords = {"knot": range(KNOTS)}
     index = None
     if survey.cluster is not None:
         clusters = survey.cluster[survey.answered].remove_unused_categories()
-        index, coords["cluster"] = clusters.codes.astype(int), clusters.categories.tolist()
+        index = clusters.codes.astype(int)
+        coords = {**coords, "cluster": clusters.categories.tolist()}
         variables |= CLUSTER_VARIABLES
         if len(clusters.categories) == 1:
             raise InputError(f"Column {model.cluster!r} holds one cluster. Fit without `cluster`.")
@@ -86,37 +106,28 @@ def copula(model: "CopulaGraph", survey: Survey) -> Problem:
             f"total. Their links will reflect that arithmetic. Consider leaving one out."
         )
     data = copula_data(values, index, s=model.s, t=model.t, kappa=model.kappa)
-    if data.clusters is not None:
-        facts["unasked"] = np.argwhere(data.clusters.unasked).tolist()
-    facts["margins"] = [
-        asdict(Margin.of(answers, np.asarray(knots), survey.categories.get(name)))
+    unasked = None if data.clusters is None else np.argwhere(data.clusters.unasked).tolist()
+    margins = [
+        Margin.of(answers, np.asarray(knots), survey.categories.get(name))
         for name, answers, knots in zip(survey.items, values.T, data.answers.knots, strict=True)
     ]
     ranks = pd.DataFrame(values, copy=False).rank().to_numpy()
     factorise, dtype = _numerics(ndtri(ranks / (np.isfinite(ranks).sum(0) + 1)))
     kernel = copula_kernel(clustered=index is not None, factorise=factorise)
-    job = Job(kernel, data, variables, coords, dtype=dtype)
-    return _problem(model, survey, job, facts, cautions=cautions)
+    facts = GraphFacts(survey.categories, describe_items(survey), margins, unasked)
+    problem = _problem(model, survey, Job(kernel, data, variables, coords, dtype), facts)
+    return replace(problem, cautions=cautions)
 
 
-def _problem(model: Any, survey: Survey, job: Job, facts: dict[str, Any], **extras: Any) -> Problem:
-    return Transitional(
-        model=replace(model, columns=survey.items),
-        **vars(
-            replace(
-                job,
-                coords={**dict.fromkeys(PAIR, survey.items), **job.coords},
-                sweep_seconds=2e-4 + 5e-5 * len(survey.items) + 3e-8 * survey.values.size,
-            )
-        ),
-        fingerprint=survey.fingerprint(),
-        notes=describe_survey(survey, model.cluster_column),
-        facts={"categories": survey.categories, "items": describe_items(survey), **facts},
-        **extras,
-    )
+def _problem(model: GraphSpec, survey: Survey, job: Job, facts: GraphFacts) -> Problem:
+    seconds = 2e-4 + 5e-5 * len(survey.items) + 3e-8 * survey.values.size
+    coords = {**dict.fromkeys(PAIR, survey.items), **job.coords}
+    job = replace(job, coords=coords, sweep_seconds=seconds)
+    notes, fingerprint = describe_survey(survey, model.cluster_column), survey.fingerprint()
+    return Problem(**vars(job), model=model, fingerprint=fingerprint, notes=notes, facts=facts)
 
 
-def _numerics(scores: NDArray[np.float64]) -> tuple[bool, str]:
+def _numerics(scores: Values) -> tuple[bool, str]:
     """Choose whether to factorise each column's conditional, and the default precision."""
     rows, items = scores.shape
     condition = checks.condition_number(scores)

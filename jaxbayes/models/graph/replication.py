@@ -1,38 +1,26 @@
 """Surveys simulated from a fitted graph, for its predictive checks."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from jaxbayes.data.tables import Values
-from jaxbayes.errors import InputError
+from jaxbayes.data.tables import Positions, Values
 from jaxbayes.models.graph.prediction import LatentRows
-from jaxbayes.results.checking import REPLICATES, Replicated, observed_first
+from jaxbayes.results.checking import Replicated, observed_first
 from jaxbayes_kernels.shapes import evenly_spaced
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from jaxbayes.models.graph.fit import GraphFit
 
 MOST_CELLS = 60_000
 
 
-def replicate(fit: "GraphFit", table: "pd.DataFrame", prior: bool, seed: int) -> Replicated:
+def replicate(latent: LatentRows, chosen: Positions) -> Replicated:
     """Simulate some of the fitted rows again, in their clusters and with their gaps."""
-    if prior:
-        raise InputError(
-            "A graph's prior is restricted to valid correlation matrices, and cannot be simulated."
-        )
-    latent, rng = LatentRows(fit, table, seed), np.random.default_rng(seed)
+    items, rng = latent.survey.items, np.random.default_rng(latent.seed)
     rows = np.flatnonzero(latent.survey.answered)
-    rows = rows[evenly_spaced(len(rows), MOST_CELLS // len(fit.items))]
+    rows = rows[evenly_spaced(len(rows), MOST_CELLS // len(items))]
     real = latent.survey.values[rows].T
     missing = np.isnan(real)
     # A copula's answers count by their order alone, so they are scored by their fitted bins.
     bins = latent.bins[:, rows] if latent.bins is not None else None
 
-    def statistics(answers: Values) -> dict[str, float]:
+    def statistics(answers: Values | Positions) -> dict[str, float]:
         counts = np.maximum((~missing).sum(1, keepdims=True), 1)
         answers = np.where(missing, 0, answers)
         scores = (answers - answers.sum(1, keepdims=True) / counts) * ~missing
@@ -47,24 +35,17 @@ def replicate(fit: "GraphFit", table: "pd.DataFrame", prior: bool, seed: int) ->
             "Skewness of total scores": (standard**2 * standard).mean(),
             "Kurtosis of total scores": np.square(standard**2).mean() - 3,
         }
-        figures |= {
-            f"{name}: correlation with the rest": value
-            for name, value in zip(fit.items, along, strict=True)
-        }
-        skews = zip(
-            fit.items if bins is None else (),
-            (scores**2 * scores).sum(1) / counts[:, 0],
-            strict=False,
-        )
-        return figures | {f"{name}: skewness": value for name, value in skews}
+        by_item = {"correlation with the rest": along}
+        if bins is None:
+            by_item["skewness"] = (scores**2 * scores).sum(1) / counts[:, 0]
+        for figure, values in by_item.items():
+            figures.update(zip((f"{name}: {figure}" for name in items), values, strict=True))
+        return figures
 
-    def simulated(draw: int) -> Values:
+    def simulated(draw: int) -> Values | Positions:
         mean, precision = latent.population(draw, latent.cluster[rows])
         values = mean + np.linalg.cholesky(np.linalg.inv(precision)) @ rng.normal(size=real.shape)
-        if fit.margins is None:
-            return np.asarray(values)
-        parts = zip(fit.margins, fit.draws("cutpoint")[draw], values, strict=True)
-        return np.array([margin.edges(cuts)[1:-1].searchsorted(own) for margin, cuts, own in parts])
+        return values if bins is None else latent.to_bins(draw, values)
 
-    replicates = (statistics(simulated(draw)) for draw in fit.spread_draws(REPLICATES))
+    replicates = (statistics(simulated(draw)) for draw in chosen)
     return observed_first([statistics(real if bins is None else 1.0 * bins), *replicates])

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence, Sized
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError, require_between, require_count
-from jaxbayes.models.base.model import Simulation
+from jaxbayes.models.base import Simulation
 from jaxbayes.models.graph.data import MOST_ITEMS
-
-type Matrix = NDArray[np.float64]
+from jaxbayes.models.graph.spec import GraphSpec
 
 DEFAULT_ITEMS = 12
 SCALE_LENGTH = 7
@@ -22,31 +21,27 @@ SMALLEST_EIGENVALUE = 0.15
 MOST_CELLS = 10**9
 
 
-def item_names(columns: Sequence[str] | None, items: int | None, partial_corr: Any) -> list[str]:
-    """Take the model's columns, or number as many items as are asked for."""
+def simulate(
+    model: GraphSpec,
+    rows: int,
+    items: int | None,
+    missing: float,
+    partial_corr: ArrayLike | None,
+    seed: int,
+    levels: int | Sequence[int] = 0,
+    clusters: int = 1,
+    cluster_cov: ArrayLike | None = None,
+) -> Simulation:
+    """Simulate latent normals and cut them into answers; see the models' `simulate`."""
+    columns, cluster = model.columns, model.cluster_column
     if items is None:
-        sized = isinstance(partial_corr, Sized) and not isinstance(partial_corr, str)
-        items = len(columns or ()) or (len(partial_corr) if sized else DEFAULT_ITEMS)
+        sized = partial_corr if isinstance(partial_corr, Sized) else None
+        given = DEFAULT_ITEMS if sized is None or isinstance(sized, str) else len(sized)
+        items = len(columns or ()) or given
     require_count("items", items, 2, MOST_ITEMS)
     if columns is not None and len(columns) != items:
         raise InputError(f"The model names {len(columns)} columns, so items cannot be {items}.")
-    return list(columns or (f"q{number + 1}" for number in range(items)))
-
-
-def simulate(
-    names: list[str],
-    rows: int,
-    *,
-    levels: int | Sequence[int] = 0,
-    cluster: str | None = None,
-    clusters: int = 1,
-    missing: float,
-    partial_corr: Any,
-    cluster_cov: Any = None,
-    seed: int,
-) -> Simulation:
-    """Simulate latent normals and cut them into answers; see the models' `simulate`."""
-    items = len(names)
+    names = list(columns or (f"q{number + 1}" for number in range(items)))
     require_count("rows", rows, 2, MOST_CELLS // items)
     require_count("clusters", clusters, 1, MOST_CELLS // items)
     require_count("seed", seed, 0)
@@ -82,21 +77,20 @@ def simulate(
     return Simulation(pd.DataFrame(table), truth)
 
 
-def _sparse_graph(rng: np.random.Generator, items: int) -> Matrix:
+def _sparse_graph(rng: np.random.Generator, items: int) -> Values:
     """Chain the items of each scale strongly, and add as many weaker links at random."""
     partial = np.zeros((items, items))
     first, second = np.triu_indices(items, 1)
     weak = rng.choice(len(first), min(items, len(first) // 4), replace=False)
-    partial[first[weak], second[weak]] = rng.choice([-1, 1], len(weak)) * rng.uniform(
-        0.05, 0.2, len(weak)
-    )
+    signs = rng.choice([-1, 1], len(weak))
+    partial[first[weak], second[weak]] = signs * rng.uniform(0.05, 0.2, len(weak))
     chained = np.flatnonzero(np.arange(1, items) % SCALE_LENGTH)
     partial[chained, chained + 1] = rng.uniform(0.2, 0.4, len(chained))
     partial += partial.T
     return partial / max(1, np.linalg.eigvalsh(partial)[-1] / (1 - SMALLEST_EIGENVALUE))
 
 
-def _answers(rng: np.random.Generator, latent: Matrix, levels: int) -> Any:
+def _answers(rng: np.random.Generator, latent: Values, levels: int) -> np.ndarray:
     if levels == 0:
         return latent
     require_count("Each of levels, unless 0,", levels, 2, 1000)
@@ -106,7 +100,7 @@ def _answers(rng: np.random.Generator, latent: Matrix, levels: int) -> Any:
     return np.searchsorted(np.quantile(latent, shares), latent) + 1
 
 
-def _square(name: str, given: Any, items: int) -> Matrix:
+def _square(name: str, given: ArrayLike, items: int) -> Values:
     matrix = np.array(given, object)
     if matrix.shape == (items, items) and all(isinstance(cell, Real) for cell in matrix.flat):
         numbers = matrix.astype(float)
@@ -115,7 +109,7 @@ def _square(name: str, given: Any, items: int) -> Matrix:
     raise InputError(f"{name} must be a symmetric {items} × {items} matrix of numbers.")
 
 
-def _root(name: str, matrix: Matrix) -> Any:
+def _root(name: str, matrix: Values) -> NDArray[np.floating]:
     try:
         return np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError as error:

@@ -4,6 +4,10 @@ import numpy as np
 
 from jaxbayes.data.tables import Flags, Values
 from jaxbayes.errors import InputError
+from jaxbayes.models.survival.data import FollowUp
+
+# Patients' follow-up, their predicted risks, and their predicted patient × interval survival.
+type Outcomes = tuple[FollowUp, Values, Values]
 
 BLOCK = 1024
 

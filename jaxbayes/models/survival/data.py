@@ -1,7 +1,6 @@
 """From a table to each patient's follow-up, interval by interval."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,11 +9,9 @@ from jaxbayes.data import tables
 from jaxbayes.data.outcomes import event_label, refuse_twins_of_event
 from jaxbayes.data.tables import Flags, Values
 from jaxbayes.errors import InputError, listing
+from jaxbayes.models.survival.spec import MOST_INTERVALS, SurvivalSpec
 
-if TYPE_CHECKING:
-    from jaxbayes.models.survival.model import DiscreteSurvival
-
-MOST_INTERVALS, MOST_NOTED = 500, 12
+MOST_NOTED = 12
 
 
 @dataclass(frozen=True)
@@ -28,20 +25,19 @@ class FollowUp:
     note: str
 
 
-def read_follow_up(model: "DiscreteSurvival", table: pd.DataFrame) -> FollowUp:
+def read_follow_up(model: SurvivalSpec, table: pd.DataFrame) -> FollowUp:
     """Read times and events, leaving out rows that lack either or a covariate."""
     time = tables.numbers(tables.column(table, model.time))
     if (negative := time < 0).any():
-        raise InputError(
-            f"Column {model.time!r} holds negative times ({tables.rows_named(negative)})."
-        )
+        rows = tables.rows_named(negative)
+        raise InputError(f"Column {model.time!r} holds negative times ({rows}).")
     gaps = tables.gaps(table, [model.time, model.event, *model.covariates()])
     kept = tables.complete_rows(gaps)
     if model.cuts is None:
         _require_interval_numbers(model, time)
     if model.id in table:
         require_distinct(table[model.id], "table")
-    event, note = _events(table, model.event, model.event_value, kept)
+    event, note = _events(model, table, kept)
     return FollowUp(kept, time[kept], event[kept], tables.left_out(gaps, kept), note)
 
 
@@ -55,7 +51,7 @@ def require_distinct(ids: pd.Series, where: str) -> None:
         )
 
 
-def exposure(model: "DiscreteSurvival", follow_up: FollowUp) -> tuple[Values, Values]:
+def exposure(model: SurvivalSpec, follow_up: FollowUp) -> tuple[Values, Values]:
     """Give, as interval × patient, the share survived and whether the event came in it."""
     time, event = follow_up.time, follow_up.event
     if model.cuts is None:
@@ -71,12 +67,11 @@ def exposure(model: "DiscreteSurvival", follow_up: FollowUp) -> tuple[Values, Va
 
 def even_cuts(time: Values) -> list[float]:
     """Suggest round cuts that part the times into fifths."""
-    return sorted(
-        {float(f"{cut:.2g}") for cut in np.nanquantile(time, [0.2, 0.4, 0.6, 0.8]) if cut}
-    )
+    fifths = np.nanquantile(time, [0.2, 0.4, 0.6, 0.8])
+    return sorted({float(f"{cut:.2g}") for cut in fifths if cut})
 
 
-def _require_interval_numbers(model: "DiscreteSurvival", time: Values) -> None:
+def _require_interval_numbers(model: SurvivalSpec, time: Values) -> None:
     if (odd := (time < 1) | (time % 1 > 0) | (time > MOST_INTERVALS)).any():
         cuts = ", ".join(f"{cut:g}" for cut in even_cuts(time))
         raise InputError(
@@ -86,8 +81,9 @@ def _require_interval_numbers(model: "DiscreteSurvival", time: Values) -> None:
         )
 
 
-def _events(table: pd.DataFrame, name: str, value: str | None, kept: Flags) -> tuple[Flags, str]:
+def _events(model: SurvivalSpec, table: pd.DataFrame, kept: Flags) -> tuple[Flags, str]:
     """Flag the events, and say which values of the `kept` rows were taken for what."""
+    name, value = model.event, None if model.event_value is None else str(model.event_value)
     codes, spelled = tables.distinct(table[name])
     labels = [label.casefold() for label in spelled]
     seen = {*labels} - {""}
@@ -104,7 +100,7 @@ def _events(table: pd.DataFrame, name: str, value: str | None, kept: Flags) -> t
     def counted(among: Flags) -> str:
         order = [at for at in np.argsort(-counts, kind="stable") if among[at] and counts[at]]
         listed = ", ".join(f"{spelled[at]} ({counts[at]:,})" for at in order[:MOST_NOTED])
-        return listed + " and more" * (len(order) > MOST_NOTED)
+        return f"{listed} and more" if len(order) > MOST_NOTED else listed
 
     note = (
         f"The event is {name} = {counted(is_event) or f'{event} (0)'}. "

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,13 +11,13 @@ from jaxbayes.data import choosing, dates, tables
 from jaxbayes.data.declarations import Declarations
 from jaxbayes.data.names import DESIGN
 from jaxbayes.data.reading import as_frame, open_table
-from jaxbayes.data.tables import Flags, Values
+from jaxbayes.data.tables import Flags, Positions, TableLike, Values
 from jaxbayes.data.value_labels import are_categories
 from jaxbayes.errors import InputError, listing
 from jaxbayes.models.survival.data import require_distinct
+from jaxbayes.models.survival.spec import SurvivalSpec
 
-if TYPE_CHECKING:
-    from jaxbayes.models.survival.model import DiscreteSurvival
+type FeatureTable = TableLike | np.ndarray | xr.DataArray
 
 MOST_VALUES = 10**9
 # Nearly constant, as in the R package caret: one value is this much more frequent than the next,
@@ -51,9 +50,8 @@ def default_names(table: pd.DataFrame, taken: Sequence[str]) -> tuple[list[str],
     ]
     unused = {*taken, *text}
     named = table.columns[table.columns.str.contains(DESIGN.pattern)]
-    design = [
-        name for name in dict.fromkeys([*named, *choosing.exported(table)]) if name not in unused
-    ]
+    suspects = dict.fromkeys([*named, *choosing.exported(table)])
+    design = [name for name in suspects if name not in unused]
     unused.update(design)
     # Measurements are seldom whole, so few columns get a closer look.
     floats = np.array([dtype.kind == "f" for dtype in dtypes.values()])
@@ -78,8 +76,11 @@ def _is_numeric(cells: pd.Series, labels: Mapping[str, str]) -> bool:
     return cells.nunique() <= 2 if are_categories(cells, labels) else choosing.holds_numbers(cells)
 
 
-def join(table: pd.DataFrame, features: Any, id: str | None) -> tuple[pd.DataFrame, list[str]]:
-    """Put a second table of features beside the patients' rows; name its columns too."""
+def join(
+    model: SurvivalSpec, data: TableLike, features: FeatureTable, unused: Sequence[str] = ()
+) -> tuple[pd.DataFrame, list[str]]:
+    """Read the patients' rows, and put a second table beside them; name its columns too."""
+    table, id = model.read(data, unused), model.id
     declared = Declarations.of(table)
     if isinstance(features, np.ndarray):
         if features.ndim != 2 or len(features) != len(table):
@@ -101,13 +102,11 @@ def join(table: pd.DataFrame, features: Any, id: str | None) -> tuple[pd.DataFra
     return declared.on(joined), second.columns.tolist()
 
 
-def read_features(model: "DiscreteSurvival", table: pd.DataFrame, kept: Flags) -> Features:
+def read_features(model: SurvivalSpec, table: pd.DataFrame, kept: Flags) -> Features:
     """Leave out features that have gaps or never vary, then screen and standardise."""
     names = np.array(model.features, object)
-    if len(names) * len(table) > MOST_VALUES:
-        raise InputError(
-            f"Patients × features is {len(names) * len(table):,}; the limit is {MOST_VALUES:,}."
-        )
+    if (size := len(names) * len(table)) > MOST_VALUES:
+        raise InputError(f"Patients × features is {size:,}; the limit is {MOST_VALUES:,}.")
     values = tables.matrix(table, names).T.compress(kept, axis=1)
     missing = np.isnan(values)
     if len(names) > 1 and (absent := missing.all(0)).any():
@@ -159,14 +158,12 @@ def _matched(table: pd.DataFrame, second: pd.DataFrame, id: str | None) -> pd.Da
         places = pd.Series(np.arange(len(ids)), tables.find(ids, names))
         rows = places[places.index >= 0].reindex(codes).to_numpy()
     if (absent := ~(rows >= 0)).any():
-        raise InputError(
-            f"The table of features has no row for the patients "
-            f"{listing(tables.labels(patients[absent].tolist()))}."
-        )
+        unmatched = listing(tables.labels(patients[absent].tolist()))
+        raise InputError(f"The table of features has no row for the patients {unmatched}.")
     return second.iloc[rows.astype(int)]
 
 
-def _screen(model: "DiscreteSurvival", standard: Values, sd: Values) -> Any:
+def _screen(model: SurvivalSpec, standard: Values, sd: Values) -> Positions:
     """Go down the features by variance, and keep those unlike the ones already kept."""
     order = np.argsort(-sd, kind="stable")
     if model.drop_near_constant:
@@ -176,10 +173,8 @@ def _screen(model: "DiscreteSurvival", standard: Values, sd: Values) -> Any:
         for start in range(0, len(order), SCREEN_BLOCK):
             block = order[start : start + SCREEN_BLOCK]
             block = block[(abs(standard[block] @ standard[kept].T) <= limit).all(1)]
-            alike, keep = (
-                abs(standard[block] @ standard[block].T) > limit,
-                np.zeros(len(block), bool),
-            )
+            alike = abs(standard[block] @ standard[block].T) > limit
+            keep = np.zeros(len(block), bool)
             for at in range(len(block)):
                 keep[at] = not alike[at, keep].any()
             kept = np.append(kept, block[keep])

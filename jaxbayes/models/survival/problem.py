@@ -1,36 +1,50 @@
 """From a table to the job of sampling it."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from jaxbayes.data import tables
+from jaxbayes.data.formulas import Design
 from jaxbayes.data.formulas.priors import Prior, linear_predictor
 from jaxbayes.errors import InputError, listing
-from jaxbayes.models.base.specification import Problem
+from jaxbayes.models.base import Facts, Problem
 from jaxbayes.models.survival import data, features
+from jaxbayes.models.survival.spec import SurvivalSpec
 from jaxbayes.run.settings import Settings
 from jaxbayes.run.variables import Variable
 from jaxbayes_kernels import survival as kernels
 
-if TYPE_CHECKING:
-    from jaxbayes.models.survival.model import DiscreteSurvival
-
-# A learned model often grows this large, and making more room for it means compiling again.
+# A learned model often grows this large, and raising the capacity for it means compiling again.
 LEARNED_SIZE = 20
 
 
-def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) -> Problem:
+@dataclass(frozen=True)
+class SurvivalFacts(Facts):
+    """How the covariates and the features were centred and scaled.
+
+    Attributes:
+        design: That of `adjust`, with an intercept that the baseline stands in for.
+    """
+
+    design: Design
+    adjust_means: tables.Values
+    feature_means: tables.Values
+    feature_sds: tables.Values
+
+
+def build(model: SurvivalSpec, table: pd.DataFrame, settings: Settings) -> Problem:
     """Check the follow-up, and screen and standardise the features."""
     if model.id is not None:
         tables.column(table, model.id)
     follow_up = data.read_follow_up(model, table)
-    survived, struck = data.exposure(model, follow_up)
-    if not struck.any():
-        raise InputError(f"No patient has the event{' before the last cut' * bool(model.cuts)}.")
+    survived, event = data.exposure(model, follow_up)
+    if not event.any():
+        when = " before the last cut" if model.cuts else ""
+        raise InputError(f"No patient has the event{when}.")
     cautions = list(follow_up.cautions)
-    if not (reached := (survived + struck).any(1)).all():
+    if not (reached := (survived + event).any(1)).all():
         empty = listing((np.flatnonzero(~reached) + 1).tolist())
         cautions.append(
             f"Nobody is followed in interval {empty}, so its hazard, and survival from there on, "
@@ -45,7 +59,7 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
     size = len(chosen.names)
     inclusion = model.inclusion_prior(size)
     priors = kernels.Priors._make([model.baseline_sd, model.penalty_prior, inclusion])
-    arrays = kernels.survival_data(chosen.standard, survived, struck, priors, adjustment)
+    arrays = kernels.survival_data(chosen.standard, survived, event, priors, adjustment)
 
     variables = {"baseline": Variable(("interval",)), "log_lik": Variable()}
     if len(design.names) > 1:
@@ -59,17 +73,16 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
             "included": Variable(("feature",), indicator=True),
         }
     coords = {
-        "interval": range(1, len(struck) + 1),
+        "interval": range(1, len(event) + 1),
         "adjust_term": design.names[1:],
         "feature": chosen.names,
     }
-    late = int(follow_up.event.sum() - struck.sum())
     notes = [
-        f"{len(matrix):,} patients with {struck.sum():,.0f} events in {len(struck)} intervals "
-        f"were analysed, with {size:,} features to select among.",
-        *[f"{late:,} more events came after the last cut, and count as survival to it."]
-        * bool(late),
+        f"{len(matrix):,} patients with {event.sum():,.0f} events in {len(event)} intervals "
+        f"were analysed, with {size:,} features to select among."
     ]
+    if late := int(follow_up.event.sum() - event.sum()):
+        notes.append(f"{late:,} more events came after the last cut, and count as survival to it.")
     expected = size * inclusion[0]
     if len(inclusion) == 2:
         expected = max(expected / sum(inclusion), LEARNED_SIZE)
@@ -86,10 +99,5 @@ def build(model: "DiscreteSurvival", table: pd.DataFrame, settings: Settings) ->
         fingerprint=model.fingerprint(table),
         notes=[*notes, follow_up.note, *chosen.notes, *left_out],
         cautions=cautions + chosen.cautions + doubts,
-        facts={
-            "design": design.fields(),
-            "adjust_means": matrix.mean(0)[1:].tolist(),
-            "feature_means": chosen.mean.tolist(),
-            "feature_sds": chosen.sd.tolist(),
-        },
+        facts=SurvivalFacts(design, matrix.mean(0)[1:], chosen.mean, chosen.sd),
     )

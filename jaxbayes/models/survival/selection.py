@@ -1,15 +1,13 @@
 """The evidence for each feature, and the rules that select by it."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from jaxbayes.errors import require_between, require_known
+from jaxbayes.data.tables import Values
+from jaxbayes.errors import require_between
+from jaxbayes.models.survival.spec import SurvivalSpec
 from jaxbayes.results.intervals import describe, excludes, exponentiated
-
-if TYPE_CHECKING:
-    from jaxbayes.models.survival.fit import SurvivalFit
 
 # Each rule, with its default threshold.
 RULES = {
@@ -23,23 +21,17 @@ RULES = {
 EPSILON = 0.1
 
 
-def evidence(fit: "SurvivalFit", prob: float, epsilon: float) -> pd.DataFrame:
-    """Tabulate every feature; see `SurvivalFit.features`."""
+def evidence(
+    model: SurvivalSpec, coef: csr_array, penalty: Values, prob: float, epsilon: float
+) -> pd.DataFrame:
+    """Tabulate each column of draw × feature; see `SurvivalFit.features`."""
     require_between("epsilon", epsilon, 0, np.inf)
-    coef, names = fit.sparse_coef, fit.coords.get("feature", [])
     draws, size = coef.shape
     included = (coef != 0).astype(float)
     inclusion, mean = included.sum(0) / draws, coef.sum(0) / draws
-    table = pd.DataFrame(
-        {
-            "inclusion": inclusion,
-            "mean": mean,
-            "sd": np.sqrt(np.maximum((coef**2).sum(0) - draws * mean**2, 0) / max(draws - 1, 1)),
-            "hdi_low": 0.0,
-            "hdi_high": 0.0,
-        },
-        pd.Index(names, name="feature"),
-    )
+    sd = np.sqrt(np.maximum((coef**2).sum(0) - draws * mean**2, 0) / max(draws - 1, 1))
+    figures = {"inclusion": inclusion, "mean": mean, "sd": sd, "hdi_low": 0.0, "hdi_high": 0.0}
+    table = pd.DataFrame(figures)
     # The interval of any other feature is the single point 0.
     wide = np.flatnonzero(inclusion > 0.9 * (1 - prob))
     table.iloc[wide, 3:5] = describe(coef[:, wide].toarray(), prob).to_numpy()[:, 2:]
@@ -47,9 +39,9 @@ def evidence(fit: "SurvivalFit", prob: float, epsilon: float) -> pd.DataFrame:
 
     large = (abs(coef) > epsilon).sum(0) / draws
     # An excluded β follows its Laplace prior.
-    tail = np.exp(-epsilon * fit.draws("penalty").astype(float)) if size else np.zeros(draws)
-    shape, rate = fit.model.penalty_prior
-    weights, prior_large = fit.model.inclusion_prior(size), (rate / (rate + epsilon)) ** shape
+    tail = np.exp(-epsilon * penalty)
+    shape, rate = model.penalty_prior
+    weights, prior_large = model.inclusion_prior(size), (rate / (rate + epsilon)) ** shape
     prior_included = weights[0] / (sum(weights) if len(weights) == 2 else 1)
     for name, posterior, prior in (
         ("bayes_factor", inclusion, prior_included),
@@ -67,40 +59,23 @@ def with_ratios(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(hazard_ratio=ratio, ratio_low=low, ratio_high=high)
 
 
-def select(fit: "SurvivalFit", rule: str, threshold: float | None) -> pd.DataFrame:
-    """Apply a rule; see `SurvivalFit.select`."""
-    default = RULES[require_known(rule, RULES, "rule")]
-    threshold = default if threshold is None else threshold
-    require_between("threshold", threshold, 0, np.inf if rule.startswith("bayes") else 1)
-    table = fit.features(threshold) if rule == "interval" else fit.features()
+def select(table: pd.DataFrame, rule: str, threshold: float) -> pd.DataFrame:
+    """Apply a rule to the table of `evidence`; see `SurvivalFit.select`."""
     table = table.sort_values("inclusion", ascending=False, kind="stable")
     if rule == "fdr":
         chosen = _false_share(table) <= threshold
     elif rule == "interval":
         chosen = excludes(table)
     else:
+        chosen = table["inclusion" if rule == "probability" else rule] > threshold
         # A feature that was never in has only an upper bound, which is no evidence for it.
-        chosen = (table["inclusion" if rule == "probability" else rule] > threshold) & (
-            table.inclusion > 0
-        )
+        chosen &= table.inclusion > 0
         if rule == "bayes_factor_coef":
             chosen &= ~table.bound | (table.inclusion > 0.5)
     table = table[chosen].assign(expected_fdr=_false_share)
-    table.attrs = {
-        "rule": rule,
-        "threshold": threshold,
-        "expected_fdr": (1 - table.inclusion).mean() if len(table) else 0.0,
-    }
+    expected = (1 - table.inclusion).mean() if len(table) else 0.0
+    table.attrs = {"rule": rule, "threshold": threshold, "expected_fdr": expected}
     return table
-
-
-def compare_rules(fit: "SurvivalFit") -> pd.DataFrame:
-    """Say how many features each rule selects, and what share of them is expected to be false."""
-    chosen = {rule: select(fit, rule, None) for rule in RULES}
-    figures = {rule: {"selected": len(table), **table.attrs} for rule, table in chosen.items()}
-    return pd.DataFrame(figures.values()).set_index("rule")[
-        ["threshold", "selected", "expected_fdr"]
-    ]
 
 
 def _false_share(table: pd.DataFrame) -> pd.Series:

@@ -1,7 +1,5 @@
 """The source study's simulation: exponential times, and a few of many correlated features."""
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -12,11 +10,9 @@ from jaxbayes.data.formulas.simulation import simulate_coefficients, simulate_co
 from jaxbayes.data.reading import as_frame
 from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError, require_between, require_count
-from jaxbayes.models.base.model import Simulation
-from jaxbayes.models.survival.features import MOST_VALUES
-
-if TYPE_CHECKING:
-    from jaxbayes.models.survival.model import DiscreteSurvival
+from jaxbayes.models.base import Simulation
+from jaxbayes.models.survival.features import MOST_VALUES, FeatureTable
+from jaxbayes.models.survival.spec import SurvivalSpec
 
 BALANCED_CUTS = 0.09, 0.32, 0.67, 1.7
 BLOCK_SIZE, CORRELATIONS = 20, (0.4, 0.75)
@@ -24,9 +20,9 @@ ADJUST_SPREAD = 0.5
 
 
 def simulate(
-    model: "DiscreteSurvival",
+    model: SurvivalSpec,
     rows: int,
-    features: Any,
+    features: int | FeatureTable,
     effects: int,
     size: float,
     censoring_rate: float,
@@ -48,23 +44,17 @@ def simulate(
     table = simulate_covariates(rng, [model.adjust_text], rows)
     design, matrix, _ = Design.learn(model.adjust_text, table)
     adjust = simulate_coefficients(rng, design, matrix, 0, ADJUST_SPREAD, {})
-    death, censoring = (
-        rng.exponential(np.exp(-risk - matrix @ adjust)),
-        rng.exponential(1 / censoring_rate, rows),
-    )
+    death = rng.exponential(np.exp(-risk - matrix @ adjust))
+    censoring = rng.exponential(1 / censoring_rate, rows)
     cuts = np.array(model.cuts or BALANCED_CUTS)
     if model.cuts is None:
         # Patients are seen at the end of each interval, and some never return.
         death = np.searchsorted(cuts, death) + 1.0
         censoring = np.minimum(np.searchsorted(cuts, censoring) + 1.0, len(cuts))
     time, event = np.minimum(death, censoring), death <= censoring
-    own = {
-        model.time: time,
-        model.event: np.where(event, model.event_value, "censored")
-        if model.event_value
-        else 1 * event,
-    }
-    first = pd.DataFrame(({model.id: np.arange(1, rows + 1)} if model.id else {}) | own)
+    status = np.where(event, str(model.event_value), "censored") if model.event_value else 1 * event
+    ids = {model.id: np.arange(1, rows + 1)} if model.id else {}
+    first = pd.DataFrame({**ids, model.time: time, model.event: status})
     truth = xr.Dataset(
         {
             "coef": ("feature", coef),
@@ -74,29 +64,23 @@ def simulate(
         },
         {"feature": names, "interval": range(1, len(cuts) + 1), "adjust_term": design.names[1:]},
     )
-    return Simulation(
-        pd.concat([first, table, pd.DataFrame(values, columns=names, copy=False)], axis=1), truth
-    )
+    last = pd.DataFrame(values, columns=names, copy=False)
+    return Simulation(pd.concat([first, table, last], axis=1), truth)
 
 
 def _features(
-    rng: np.random.Generator, rows: int, given: Any, model: "DiscreteSurvival"
+    rng: np.random.Generator, rows: int, given: int | FeatureTable, model: SurvivalSpec
 ) -> tuple[list[str], Values]:
     if not isinstance(given, int | np.integer):
-        frame = as_frame(
-            pd.DataFrame(given).add_prefix("x") if isinstance(given, np.ndarray) else given
-        )
+        named = pd.DataFrame(given).add_prefix("x") if isinstance(given, np.ndarray) else given
+        frame = as_frame(named)
         names = [name for name in frame.columns if name not in (model.id, model.time, model.event)]
         if np.isnan(values := tables.matrix(frame, names)).any():
             raise InputError("The features to simulate from have missing values.")
         return names, values
     require_count("rows", rows, 2, MOST_VALUES // 100)
     require_count("features", given, 0, MOST_VALUES // rows)
-    names = (
-        list(model.features)
-        if model.features is not None
-        else [f"g{at + 1}" for at in range(given)]
-    )
+    names = [f"g{at + 1}" for at in range(given)] if model.features is None else [*model.features]
     blocks = -(-len(names) // BLOCK_SIZE)
     block = np.arange(len(names)) // BLOCK_SIZE
     correlation = rng.uniform(*CORRELATIONS, (blocks, 1))

@@ -60,7 +60,7 @@ def test_recoding_changes_no_answer(assert_same_posterior):
     def adjustment(rows):
         return lambda fit: (
             fit.draws("adjust_coef")
-            @ (fit.design.all_rows(rows[:12])[:, 1:] - fit.facts["adjust_means"]).T
+            @ (fit.facts.design.all_rows(rows[:12])[:, 1:] - fit.facts.adjust_means).T
         )
 
     assert_same_posterior(*fits, adjustment(table), adjustment(recoded))
