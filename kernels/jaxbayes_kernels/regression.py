@@ -1,6 +1,6 @@
-"""Binary and bivariate logistic regression: likelihoods, and the posterior for each sampler.
+"""Regressions: each log-likelihood, and the posterior for `smooth_sampler` and for NumPyro.
 
-An outcome is a sign: +1 for the event, -1 for its absence and 0 where it is missing.
+A binary outcome is a sign: +1 for the event, -1 for its absence and 0 where it is missing.
 """
 
 import math
@@ -18,14 +18,31 @@ from jaxbayes_kernels.contract import Record
 from jaxbayes_kernels.shapes import Values
 from jaxbayes_kernels.smooth.target import Position, SmoothData, Target, pad_rows
 
-type LogProbability = Callable[[Sequence[Array], Sequence[Array]], Array]
+
+class LogLikelihood(NamedTuple):
+    """What the samplers know of a likelihood.
+
+    Attributes:
+        terms: `(predictors, outcomes) -> log-likelihood of each row`, on arrays that broadcast.
+        inverse_link: An outcome's mean, from its linear predictor.
+        designs: For each linear predictor, the number of its design. Those of the outcomes' means
+            come first.
+    """
+
+    terms: Callable[[Sequence[Array], Sequence[Array]], Array]
+    inverse_link: Callable[[Array], Array]
+    designs: tuple[int, ...] = (0,)
+
+    def by_predictor[Part](self, by_design: Sequence[Part]) -> list[Part]:
+        """Give each linear predictor its design's part."""
+        return [by_design[at] for at in self.designs]
 
 
 class Rows(NamedTuple):
-    """One design, or that of both margins and that of the log odds ratio; and the outcomes."""
+    """The design of each formula, and the values of each outcome."""
 
     designs: tuple[Float[Array, "term row"], ...]
-    signs: tuple[Float[Array, " row"], ...]
+    outcomes: tuple[Float[Array, " row"], ...]
 
 
 class Coefficients(NamedTuple):
@@ -34,6 +51,10 @@ class Coefficients(NamedTuple):
     prior_mean: Position
     prior_sd: Position
     to_named: dict[str, Float[Array, "... size"]]
+
+    def named(self, position: Position) -> dict[str, Array]:
+        """Give the coefficients in the user's units."""
+        return {name: matrix @ position for name, matrix in self.to_named.items()}
 
 
 def logit(predictors: Sequence[Array], signs: Sequence[Array]) -> Array:
@@ -53,9 +74,8 @@ def probit(predictors: Sequence[Array], signs: Sequence[Array]) -> Array:
     square = inverse**2
     series = 1 - square * (1 - 3 * square * (1 - 5 * square * (1 - 7 * square)))
     tail = -inverse * series / math.sqrt(2 * math.pi)
-    return jnp.log(jnp.where(beyond, tail, erfc(near * -(0.5**0.5)) / 2)) - jnp.where(
-        beyond, far**2 / 2, 0
-    )
+    scaled = jnp.where(beyond, tail, erfc(near * -(0.5**0.5)) / 2)
+    return jnp.log(scaled) - jnp.where(beyond, far**2 / 2, 0)
 
 
 def cloglog(predictors: Sequence[Array], signs: Sequence[Array]) -> Array:
@@ -76,9 +96,7 @@ def bivariate(predictors: Sequence[Array], signs: Sequence[Array]) -> Array:
     Each cell is the cell (1, 1) of a table with flipped margins, so none comes by subtraction. A
     missing outcome becomes an independent fair coin, whose half is then taken back out.
     """
-    first, second = (
-        sign * predictor for sign, predictor in zip(signs, predictors[:2], strict=True)
-    )
+    first, second = signs[0] * predictors[0], signs[1] * predictors[1]
     log_ratio = signs[0] * signs[1] * predictors[2]
     linear1, scale1, p1, q1 = _margin(first)
     linear2, scale2, p2, q2 = _margin(second)
@@ -95,99 +113,96 @@ def bivariate(predictors: Sequence[Array], signs: Sequence[Array]) -> Array:
     numerator = jnp.where(usual, 2 * scale1 * scale2, root - half_sum)
     denominator = jnp.where(usual, half_sum + root, 2 * (1 - ratio))
     coins = math.log(2) * (2 - jnp.abs(signs[0]) - jnp.abs(signs[1]))
-    return (
-        jnp.log(numerator / denominator) + jnp.where(usual, linear1 + linear2 + bounded, 0) + coins
-    )
+    factor = jnp.where(usual, linear1 + linear2 + bounded, 0)
+    return jnp.log(numerator / denominator) + factor + coins
 
 
-LIKELIHOODS: dict[str, LogProbability] = {
-    each.__name__: each for each in (logit, probit, cloglog, bivariate)
-}
-# The chance of the event, without the cost of going through its log.
-INVERSE_LINKS: dict[str, Callable[[Array], Array]] = {
-    "logit": jax.nn.sigmoid,
-    "probit": lambda value: erfc(value * -(0.5**0.5)) / 2,
-    "cloglog": lambda value: -jnp.expm1(-jnp.exp(value)),
+LIKELIHOODS = {
+    "logit": LogLikelihood(logit, jax.nn.sigmoid),
+    "probit": LogLikelihood(probit, lambda value: erfc(value * -(0.5**0.5)) / 2),
+    "cloglog": LogLikelihood(cloglog, lambda value: -jnp.expm1(-jnp.exp(value))),
+    "bivariate": LogLikelihood(bivariate, jax.nn.sigmoid, designs=(0, 0, 1)),
 }
 
 
 def regression_data(
     designs: Sequence[Values],
-    signs: Sequence[Values],
+    outcomes: Sequence[Values],
     prior_mean: Values,
     prior_sd: Values,
     weights: Values | None = None,
     to_named: dict[str, Values] | None = None,
-) -> SmoothData:
+) -> SmoothData[Rows, Coefficients]:
     """Pack a regression for `smooth_sampler(regression_target(likelihood))`.
 
     Args:
         designs: One term × row design or, for "bivariate", that of both margins and that of the
             log odds ratio. In float32 their columns should be of like size.
-        signs: For each outcome and row, +1 for the event, -1 for its absence and 0 for a gap.
+        outcomes: Each one's value in each row: +1 for the event, -1 for its absence and 0 for a
+            gap.
         prior_mean: That of each coefficient's normal prior, predictor by predictor.
         prior_sd: Their sds.
         weights: How often each row counts.
         to_named: Matrices that map the coefficients, recorded as `position`, to further draws.
+
+    Example:
+        design = np.stack([np.ones(len(age)), (age - 50) / 10])
+        data = regression_data([design], [2 * died - 1], np.zeros(2), np.full(2, 2.5))
     """
-    weights = np.ones(len(signs[0])) if weights is None else weights
+    weights = np.ones(len(outcomes[0])) if weights is None else weights
     spare = pad_rows(len(weights)) - len(weights)
 
     def padded(rows: Values) -> Values:
         return np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, spare)], "edge") if spare else rows
 
-    rows = Rows._make([tuple(map(padded, designs)), tuple(padded(1.0 * each) for each in signs)])
+    rows = Rows._make([tuple(map(padded, designs)), tuple(padded(1.0 * each) for each in outcomes)])
     prior = Coefficients._make([1.0 * prior_mean, 1.0 * prior_sd, to_named or {}])
-    return SmoothData._make(
-        [rows, np.pad(1.0 * weights, (0, spare)), prior, np.zeros(len(prior_sd))]
-    )
-
-
-def by_predictor[Part](by_design: Sequence[Part]) -> Sequence[Part]:
-    """Give each linear predictor its design's part. Two margins share the first design."""
-    return by_design if len(by_design) == 1 else [by_design[0], *by_design]
-
-
-def linear_predictors(position: Position, designs: Sequence[Array]) -> list[Array]:
-    """Apply the one design, or the first to both margins and the second to the odds ratio."""
-    predictors, start = [], 0
-    for design in by_predictor(designs):
-        predictors.append(position[..., start : start + len(design)] @ design)
-        start += len(design)
-    return predictors
-
-
-def named_coefficients(position: Position, shared: Coefficients) -> dict[str, Array]:
-    """Give the coefficients in the user's units."""
-    return {name: matrix @ position for name, matrix in shared.to_named.items()}
+    weights = np.pad(1.0 * weights, (0, spare))
+    return SmoothData._make([rows, weights, prior, np.zeros(len(prior_sd))])
 
 
 @cache
-def regression_target(likelihood: str) -> Target:
-    """Describe the posterior for the tuned sampler, with `Rows` and shared `Coefficients`."""
+def regression_target(likelihood: str) -> Target[Rows, Coefficients]:
+    """Describe a regression's posterior for `smooth_sampler`.
+
+    Args:
+        likelihood: A key of `LIKELIHOODS`: "logit", "probit", "cloglog" or "bivariate".
+
+    Example:
+        sample(key, smooth_sampler(regression_target("probit")), data).draws["position"]
+    """
+    own = LIKELIHOODS[likelihood]
 
     def row_terms(position: Position, rows: Rows) -> Array:
-        return LIKELIHOODS[likelihood](linear_predictors(position, rows.designs), rows.signs)
+        predictors, start = [], 0
+        for design in own.by_predictor(rows.designs):
+            predictors.append(position[..., start : start + len(design)] @ design)
+            start += len(design)
+        return own.terms(predictors, rows.outcomes)
 
     def log_prior(position: Position, prior: Coefficients) -> Array:
         return -jnp.square((position - prior.prior_mean) / prior.prior_sd).sum() / 2
 
     def record(position: Position, shared: Coefficients) -> Record:
-        return Record({"position": position, **named_coefficients(position, shared)}, {})
+        return Record({"position": position, **shared.named(position)}, {})
 
     return Target(row_terms, log_prior, record)
 
 
 @cache
 def regression_model(likelihood: str) -> Callable[[SmoothData], None]:
-    """Write the same posterior as a NumPyro model."""
+    """Write the same posterior as a NumPyro model of `regression_data`.
+
+    Args:
+        likelihood: As for `regression_target`.
+    """
     import numpyro
     from numpyro.distributions import Normal
 
     def model(data: SmoothData) -> None:
         prior = Normal(data.shared.prior_mean, data.shared.prior_sd)
         position = jnp.asarray(numpyro.sample("position", prior.to_event(1)))
-        for name, coefficients in named_coefficients(position, data.shared).items():
+        for name, coefficients in data.shared.named(position).items():
             numpyro.deterministic(name, coefficients)
         terms = regression_target(likelihood).row_terms(position, data.rows)
         numpyro.factor("outcomes", (data.weights * terms).sum())
@@ -206,9 +221,5 @@ def _margin(value: Array) -> tuple[Array, Array, Array, Array]:
     linear, small = _split_logistic(value)
     larger = 1 / (1 + small)
     smaller = jnp.maximum(small, math.exp(-43)) * larger
-    return (
-        linear,
-        larger,
-        jnp.where(value < 0, smaller, larger),
-        jnp.where(value < 0, larger, smaller),
-    )
+    p, q = jnp.where(value < 0, smaller, larger), jnp.where(value < 0, larger, smaller)
+    return linear, larger, p, q

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxbayes_kernels.regression import INVERSE_LINKS, LIKELIHOODS, bivariate
+from jaxbayes_kernels.regression import LIKELIHOODS, bivariate
 
 GRID = [-40, -13, -11, -3, -0.25, 0, 1e-3, 2, 9, 40]
 
@@ -40,11 +40,11 @@ def cases(name):
     return list(itertools.product(points, [(1, 1), (1, -1), (-1, 1), (-1, -1), (1, 0), (0, -1)]))
 
 
-@pytest.mark.parametrize("name", INVERSE_LINKS)
+@pytest.mark.parametrize("name", ["logit", "probit", "cloglog"])
 def test_inverse_links_keep_the_digits_of_small_risks(name):
     with mp.workdps(400):
         expected = [float(mp.exp(exact(name, [mp.mpf(value)], [1]))) for value in GRID]
-    found = INVERSE_LINKS[name](jnp.array(GRID))
+    found = LIKELIHOODS[name].inverse_link(jnp.array(GRID))
     np.testing.assert_allclose(found, expected, rtol=2e-5, atol=1e-37)
 
 
@@ -62,7 +62,7 @@ def test_values_and_gradients_out_to_40(name):
     points, signs = zip(*cases(name), strict=True)
     for dtype in ("float32", "float64"):
         with jax.enable_x64(dtype == "float64"):
-            function = jax.jit(jax.vmap(jax.value_and_grad(LIKELIHOODS[name])))
+            function = jax.jit(jax.vmap(jax.value_and_grad(LIKELIHOODS[name].terms)))
             found = np.column_stack(function(jnp.array(points, dtype), jnp.array(signs, dtype)))
         # A predictor of 40 is itself known only to 40 roundings, and probit squares it.
         tolerance = 4000 * np.finfo(dtype).eps

@@ -34,7 +34,7 @@ def _arguments(
 ) -> list[object]:
     """List what both peers' scripts take."""
     draws = run.draws if len(table) <= SMALL_TABLE else min(run.draws, MOST_DRAWS[peer])
-    return [folder, model.likelihood, run.chains, draws, run.cores, run.seed]
+    return [folder, model.likelihood.name, run.chains, draws, run.cores, run.seed]
 
 
 def _nutpie(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
@@ -44,7 +44,7 @@ def _nutpie(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
             Path(folder, "data.npz"),
             margin=data.rows.designs[0],
             association=data.rows.designs[-1],
-            signs=data.rows.signs,
+            signs=data.rows.outcomes,
             weights=data.weights,
             prior_mean=data.shared.prior_mean,
             prior_sd=data.shared.prior_sd,
@@ -61,7 +61,7 @@ def _nutpie(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
 
 def _rstanarm(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
     data = model.numpyro_data(table)
-    counts = data.weights * [data.rows.signs[0] > 0, data.rows.signs[0] < 0]
+    counts = data.weights * [data.rows.outcomes[0] > 0, data.rows.outcomes[0] < 0]
     inputs = {
         "data": np.vstack([counts, data.rows.designs[0]]).T[data.weights > 0],
         "prior": np.column_stack([data.shared.prior_mean, data.shared.prior_sd]),

@@ -1,21 +1,18 @@
 """How well a regression fits: LOO, DIC and the classical statistics, in one pass over the rows."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
 
 from jaxbayes.data import tables
-from jaxbayes.models.regression.data import Sample, Values, cell_signs
-from jaxbayes.models.regression.probabilities import linear_predictors, log_probability
+from jaxbayes.data.tables import Values
+from jaxbayes.models.regression.data import Outcomes, Sample
+from jaxbayes.models.regression.likelihood import ByPredictor, Likelihood
 from jaxbayes.parallel import by_blocks
 from jaxbayes.results.loo import EVEN_VARIANCE, TERMS, Loo, loo_terms
-from jaxbayes_kernels.regression import by_predictor
-
-if TYPE_CHECKING:
-    from jaxbayes.models.regression.fit import RegressionFit
 
 MOST_DRAWS, FEWEST_DRAWS, WORK = 4000, 1000, 10**8
 # Fewer observations × draws than this are quicker to go through than to spare.
@@ -26,50 +23,55 @@ NARROW_VARIANCE, RIDGE = 0.04, 1e-14
 SURELY_EVEN = 0.8 * EVEN_VARIANCE
 
 
-@dataclass(frozen=True)
-class Assessment:
-    """LOO, the log-likelihood at the posterior mean, and outcome × observation fitted risks."""
+class Assessment(NamedTuple):
+    """LOO, the log-likelihood at the posterior mean, and outcome × observation fitted means."""
 
     loo: Loo
     log_likelihood: float
-    risks: Values
+    means: Values
 
 
-def assess(fit: "RegressionFit", sample: Sample) -> Assessment:
-    """Go through the observations in slabs, so that draws × rows is never held."""
-    weights, draws = sample.weights, fit.coefficient_draws(MOST_DRAWS)
-    found = np.full((len(weights), len(TERMS) + len(sample.signs)), np.nan)
+def assess(
+    likelihood: Likelihood, sample: Sample, thinned: Callable[[int], ByPredictor]
+) -> Assessment:
+    """Go through the observations in blocks, so that draws × rows is never held.
+
+    `thinned` gives at most so many draws of the coefficients.
+    """
+    weights, draws = sample.weights, thinned(MOST_DRAWS)
+    found = np.full((len(weights), len(TERMS) + len(sample.outcomes)), np.nan)
     if len(weights) * len(draws[0]) > LITTLE_WORK:
-        found = _by_quadrature(fit, sample, draws)
+        found = _by_quadrature(replace(likelihood, dtype="float64"), sample, draws)
     rest = np.flatnonzero(np.isnan(found[:, 0]))
-    draws = fit.coefficient_draws(int(np.clip(WORK // (len(rest) or 1), FEWEST_DRAWS, MOST_DRAWS)))
+    draws = thinned(int(np.clip(WORK // (len(rest) or 1), FEWEST_DRAWS, MOST_DRAWS)))
     draws = [np.vstack([each, each.mean(0)]) for each in draws]
 
     def by_draws(some: slice) -> Values:
-        predictors = linear_predictors(sample.matrices, draws, sample.row[rest[some]])
-        return _terms_and_risks(fit, predictors, sample.signs[:, rest[some]], fit.run.dtype)
+        predictors = likelihood.linear_predictors(sample.matrices, draws, sample.row[rest[some]])
+        return _terms_and_means(likelihood, predictors, sample.outcomes[:, rest[some]])
 
     found[rest] = by_blocks(by_draws, len(rest), len(draws[0]))
-    terms, risks = np.split(found, [len(TERMS)], 1)
-    observations = tables.fingerprint([sample.table_row, weights, *sample.signs], None)
-    loo = Loo.from_terms(terms, sample.table_row, weights, observations)
-    return Assessment(loo, float(weights @ terms[:, TERMS.index("at_mean")]), risks.T)
+    terms, means = np.split(found, [len(TERMS)], 1)
+    rows = np.flatnonzero(sample.kept)[sample.row]
+    observations = tables.fingerprint([rows, weights, *sample.outcomes], None)
+    loo = Loo.from_terms(terms, rows, weights, observations)
+    return Assessment(loo, float(weights @ terms[:, TERMS.index("at_mean")]), means.T)
 
 
-def statistics(sample: Sample, assessment: Assessment) -> pd.Series:
-    """List the figures of `RegressionFit.fit_statistics`."""
+def statistics(likelihood: Likelihood, sample: Sample, assessment: Assessment) -> pd.Series:
+    """List the figures of `fit_statistics`."""
     loo, people = assessment.loo, sample.weights.sum()
-    slopes = sum(term != "1" for design in by_predictor(sample.designs) for term in design.terms)
-    r2 = 1 - assessment.log_likelihood / _null_log_likelihood(sample)
-    errors = (sample.signs > 0) - assessment.risks
+    designs = likelihood.kernel.by_predictor(sample.designs)
+    freedom = people - sum(term != "1" for design in designs for term in design.terms) - 1
+    r2 = 1 - assessment.log_likelihood / likelihood.null_log_likelihood(sample)
+    errors = likelihood.values(sample.outcomes)[: len(sample.outcomes)] - assessment.means
+    seen = ~np.isnan(errors) * sample.weights
     figures = {
         "n": people,
         "log_likelihood": assessment.log_likelihood,
         "mcfadden_r2": r2,
-        "adjusted_r2": 1 - (1 - r2) * (people - 1) / (people - slopes - 1)
-        if people > slopes + 1
-        else np.nan,
-        "rmse": np.sqrt(np.average(errors**2, weights=(sample.signs != 0) * sample.weights)),
+        "adjusted_r2": 1 - (1 - r2) * (people - 1) / freedom if freedom > 0 else np.nan,
+        "rmse": np.sqrt(np.average(np.nan_to_num(errors) ** 2, weights=seen)),
         "dic": loo.dic,
         "p_dic": loo.p_dic,
         "elpd_loo": loo.elpd,
@@ -80,20 +82,14 @@ def statistics(sample: Sample, assessment: Assessment) -> pd.Series:
     return pd.Series(figures, name="value").rename_axis("statistic")
 
 
-def _terms_and_risks(
-    fit: "RegressionFit", predictors: list[Values], signs: Any, dtype: str
-) -> Values:
-    """Give `TERMS` and each outcome's risk, from predictors whose last column is their mean."""
-    logs = log_probability(fit.model.likelihood, predictors, list(signs[..., None]), dtype)
-    terms = loo_terms(logs)
-    within = terms[:, TERMS.index("within")]
-    risks = [np.where(signs[0] > 0, np.exp(within), -np.expm1(within))]
-    if len(signs) == 2:
-        risks = [(1 + np.tanh(each[:, :-1] / 2).mean(1)) / 2 for each in predictors[:2]]
-    return np.column_stack([terms, *risks])
+def _terms_and_means(likelihood: Likelihood, predictors: ByPredictor, outcomes: Outcomes) -> Values:
+    """Give `TERMS` and each outcome's mean, from predictors whose last column is their mean."""
+    terms = loo_terms(likelihood.log_density(predictors, outcomes))
+    draws, density = [each[:, :-1] for each in predictors], terms[:, TERMS.index("within")]
+    return np.column_stack([terms, *likelihood.fitted(draws, outcomes, density)])
 
 
-def _by_quadrature(fit: "RegressionFit", sample: Sample, draws: list[Values]) -> Values:
+def _by_quadrature(likelihood: Likelihood, sample: Sample, draws: ByPredictor) -> Values:
     """Let two points for each predictor, with the draws' mean and covariance, stand for them.
 
     Observations whose predictors or likelihood vary too much for that get NaN.
@@ -106,7 +102,7 @@ def _by_quadrature(fit: "RegressionFit", sample: Sample, draws: list[Values]) ->
     columns = [np.vstack(pair) for pair in zip(means, roots, strict=True)]
 
     def of(some: slice) -> Values:
-        both = np.stack(linear_predictors(sample.matrices, columns, sample.row[some]), 1)
+        both = np.stack(likelihood.linear_predictors(sample.matrices, columns, sample.row[some]), 1)
         centre, spread = both[..., :1], both[..., 1:]
         covariance = np.vecdot(spread[:, None], spread[:, :, None])
         narrow = covariance.max((1, 2)) < NARROW_VARIANCE
@@ -114,19 +110,8 @@ def _by_quadrature(fit: "RegressionFit", sample: Sample, draws: list[Values]) ->
         # The ridge serves a row of zeros, or predictors that move as one.
         steps = np.linalg.cholesky(count * covariance + RIDGE * np.eye(count))
         points = np.concatenate([centre + steps, centre - steps, centre], 2).swapaxes(0, 1)
-        found = _terms_and_risks(fit, list(points), sample.signs[:, some], "float64")
+        found = _terms_and_means(likelihood, list(points), sample.outcomes[:, some])
         variance = found[:, TERMS.index("within")] - found[:, TERMS.index("elpd")]
         return np.where((narrow & (variance < SURELY_EVEN))[:, None], found, np.nan)
 
     return by_blocks(of, len(sample.weights), max(2 * count + 1, len(root) // 4))
-
-
-def _null_log_likelihood(sample: Sample) -> float:
-    """Maximise the likelihood without covariates. A row with one outcome allows two cells."""
-    cells = cell_signs(len(sample.signs))
-    counts = pd.Series(sample.weights).groupby(list(sample.signs)).sum()
-    allows = (counts.index.to_frame().to_numpy()[:, None] * cells >= 0).all(2)
-    shares = np.full(len(cells), 1 / len(cells))
-    for _ in range(500):
-        shares *= (counts.to_numpy() / (allows @ shares)) @ allows / counts.sum()
-    return float(xlogy(counts, allows @ shares).sum())

@@ -1,88 +1,76 @@
-"""Average marginal effects: how much a covariate moves the risk, averaged over the people."""
+"""Average marginal effects: how far a covariate moves an outcome's mean, over all the people."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from jaxbayes.data import tables
 from jaxbayes.data.formulas.design import Design, NotEstimable
-from jaxbayes.models.regression.data import Sample, Values
-from jaxbayes.models.regression.probabilities import risks
+from jaxbayes.data.tables import Values
+from jaxbayes.models.regression.data import Sample
+from jaxbayes.models.regression.likelihood import ByPredictor, Likelihood
 from jaxbayes.parallel import by_blocks
 from jaxbayes.results.intervals import describe
 
-if TYPE_CHECKING:
-    from jaxbayes.models.regression.fit import RegressionFit
+# Builds the columns of the design that use a covariate, from its new values or one for all rows.
+type Build = Callable[[ArrayLike], Values]
 
 SPREAD_ROWS = 1000
-# Formulas with many terms get fewer draws.
-MOST_TERM_DRAWS = 300_000
 # The widths of a slope's two steps in sds, and the share by which their results may differ.
 TINY, WIDE, ROUGH = 2e-5, 0.25, 0.25
 
 
 def marginal_effects(
-    fit: "RegressionFit", table: pd.DataFrame, sample: Sample, prob: float
+    likelihood: Likelihood, table: pd.DataFrame, sample: Sample, draws: ByPredictor, prob: float
 ) -> pd.DataFrame:
-    """Compute the effects; see `RegressionFit.marginal_effects`.
+    """Summarise each covariate's effect on each outcome.
 
     Every row counts at the posterior mean. How the effect varies around that from draw to draw
     is smooth, and is taken from an even sample of the people.
     """
-    design, matrix, weights = fit.designs[0], sample.matrices[0], sample.row_weights
+    design, matrix, weights = sample.designs[0], sample.matrices[0], sample.row_weights
     inputs = design.inputs(table, sample.kept)
     inputs = inputs if sample.kept.all() else inputs[sample.kept]
-    link = "logit" if len(fit.designs) == 2 else fit.model.likelihood
-    coefficients = fit.affordable_draws(MOST_TERM_DRAWS // matrix.shape[1])
-    margins = {
-        outcome: _Margin(link, matrix, weights, draws)
-        for outcome, draws in zip(fit.model.outcomes, coefficients, strict=False)
-    }
-    effects: dict[str, dict[tuple[str, ...], Values]] = {outcome: {} for outcome in margins}
+    margins = [_Margin(likelihood, matrix, weights, own) for own in draws[: len(sample.outcomes)]]
+    keys, changes = [], [np.zeros((len(margins), 0, len(draws[0])))]
     for name in inputs:
         columns, build = design.parts_with(name, inputs)
-        reference, contrasts = _contrasts(design, name, inputs, build)
-        settings = [reference, *(values for _, values, _ in contrasts)]
-        for outcome, margin in margins.items():
-            before, *after = margin.average_risks(columns, build, settings)
-            for (contrast, _, per), changed in zip(contrasts, after, strict=True):
-                effects[outcome][outcome, name, contrast] = (changed - before) / per
-    rows = {key: draws for own in effects.values() for key, draws in own.items()}
-    index = pd.MultiIndex.from_tuples(list(rows), names=["outcome", "variable", "contrast"])
-    count = len(next(iter(margins.values())).coef) - 1
-    found = describe(np.reshape(list(rows.values()), (len(rows), count)).T, prob).set_axis(index)
-    return found.droplevel("outcome") if len(margins) == 1 else found
+        contrasts, settings, per = _contrasts(design, name, inputs, build)
+        averages = np.array([margin.averages(columns, build, settings) for margin in margins])
+        keys += [(name, contrast) for contrast in contrasts]
+        changes.append((averages[:, 1:] - averages[:, :1]) / per)
+    index = pd.MultiIndex.from_tuples(keys, names=["variable", "contrast"])
+    summaries = [describe(own.T, prob).set_axis(index) for own in np.concatenate(changes, 1)]
+    return likelihood.join(summaries, likelihood.outcomes, axis=0)
 
 
 class _Margin:
     """One outcome's linear predictor: at the posterior mean for all rows, and by draw for some."""
 
-    def __init__(self, link: str, matrix: Values, weights: Values, draws: Values) -> None:
-        self.link, self.matrix, self.weights = link, matrix, weights
-        self.coef = np.vstack([draws.mean(0), draws])
+    def __init__(self, likelihood: Likelihood, matrix: Values, weights: Values, coef: Values):
+        self.inverse_link, self.matrix, self.weights = likelihood.mean, matrix, weights
+        self.coef = np.vstack([coef.mean(0), coef])
         self.at_mean = matrix @ self.coef[0]
         self.some, self.some_weights = np.arange(len(weights)), weights
         if len(weights) > SPREAD_ROWS:
-            # Evenly through the people in order of risk, whatever the order of their rows.
+            # Evenly through the people in order of their means, whatever the order of their rows.
             order = self.at_mean.argsort()
             places = (np.arange(SPREAD_ROWS) + 0.5) * weights.sum() / SPREAD_ROWS
             self.some = order[weights[order].cumsum().searchsorted(places)]
             self.some_weights = np.ones(SPREAD_ROWS)
 
-    def average_risks(
-        self, columns: list[int], build: Callable[[Any], Values], settings: list[Any]
-    ) -> Values:
-        """Give setting × draw: the mean risk, were these columns built from each setting."""
+    def averages(self, columns: list[int], build: Build, settings: list[ArrayLike]) -> Values:
+        """Give setting × draw: the mean outcome, were these columns built from each setting."""
         present, own = self.matrix[:, columns], self.coef[:, columns]
         rest = self.at_mean - np.dot(present, own[0])
         wholes, parts = np.full(len(settings), np.nan), {}
         for at, values in enumerate(settings):
             with suppress(NotEstimable):
                 built = build(values)
-                wholes[at] = self._risk(rest + np.dot(built, own[0]), self.weights)
+                wholes[at] = self._average(rest + np.dot(built, own[0]), self.weights)
                 parts[at] = built[self.some] if len(built) > 1 else built
         rows = self.matrix[self.some]
         rows[:, columns] = 0
@@ -91,38 +79,35 @@ class _Margin:
             others = rows @ self.coef[some].T
             found = np.zeros((others.shape[1], len(settings)))
             for at, part in parts.items():
-                found[:, at] = self._risk(others + np.dot(part, own[some].T), self.some_weights)
+                found[:, at] = self._average(others + np.dot(part, own[some].T), self.some_weights)
             return found
 
         spread = by_blocks(by_draws, len(self.coef), len(rows))
         return np.asarray((wholes + spread[1:] - spread[0]).T)
 
-    def _risk(self, predictor: Values, weights: Values) -> Any:
-        return weights @ risks(self.link, [predictor])[0] / weights.sum()
+    def _average(self, predictor: Values, weights: Values) -> Values:
+        return weights @ self.inverse_link(predictor) / weights.sum()
 
 
 def _contrasts(
-    design: Design, name: str, inputs: pd.DataFrame, build: Callable[[Any], Values]
-) -> tuple[Any, list[tuple[str, Any, float]]]:
-    """Give a column's reference setting, then each other with its name and its distance."""
-    cells = inputs[name]
+    design: Design, name: str, inputs: pd.DataFrame, build: Build
+) -> tuple[list[str], list[ArrayLike], float]:
+    """Name a column's contrasts, and give their settings after the reference, and its distance."""
+    cells, declared = inputs[name], name in design.predictors.declared_factors
     if cells.dtype == "category":
         settings = {tables.label(level): level for level in cells.cat.categories}
-    elif not cells.between(cells.min(), cells.max(), "neither").any() or (
-        name in design.predictors.declared_factors
-    ):
+    elif declared or not cells.between(cells.min(), cells.max(), "neither").any():
         settings = {tables.label(level): level for level in sorted(cells.unique())}
     elif (steps := design.steps_of(name, inputs)) is not None:
         settings = steps
     else:
         width = _slope_width(cells, build) if design.transforms(name) else TINY * cells.std()
-        before, after = _around(cells, width)
-        return before, [("per unit", after, width)]
-    (first, reference), *others = settings.items()
-    return reference, [(f"{label} vs {first}", value, 1.0) for label, value in others]
+        return ["per unit"], list(_around(cells, width)), width
+    first, *others = settings
+    return [f"{label} vs {first}" for label in others], list(settings.values()), 1.0
 
 
-def _slope_width(cells: pd.Series, build: Callable[[Any], Values]) -> float:
+def _slope_width(cells: pd.Series, build: Build) -> float:
     """Choose a derivative or, if a jump or a root's steep start would swamp that, a wider step."""
     tiny = TINY * cells.std()
     wide = max(WIDE * cells.std(), np.median(np.diff(np.unique(cells))))

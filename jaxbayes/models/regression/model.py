@@ -1,152 +1,86 @@
-"""The two regression models."""
+"""The regression models: the arguments of each, and the likelihood that they make."""
 
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass, field
+from typing import ClassVar
 
+import numpy as np
 import pandas as pd
+import xarray as xr
 
-from jaxbayes.data import tables
-from jaxbayes.data.columns import Kind
-from jaxbayes.data.formulas import columns_of, expand_dot, split_formula
-from jaxbayes.data.formulas.kinds import formula_kinds
-from jaxbayes.data.formulas.priors import Priors, checked_priors
+from jaxbayes.data.formulas import Design, expand_dot, split_formula
+from jaxbayes.data.formulas.priors import Priors
+from jaxbayes.data.formulas.simulation import simulate_coefficients, simulate_covariates
 from jaxbayes.data.suggesting import Columns, in_formula
-from jaxbayes.errors import InputError, listing, require_between, require_known
-from jaxbayes.models.base.model import Model, Simulation
-from jaxbayes.models.base.numpyro_backend import NUTS, Definition, NumPyroBacked
-from jaxbayes.models.base.specification import Problem
-from jaxbayes.models.regression import data, problem, simulation
+from jaxbayes.data.tables import TableLike
+from jaxbayes.errors import InputError, require_count, require_known
+from jaxbayes.models.base import Model, Problem, Simulation
+from jaxbayes.models.regression import problem
+from jaxbayes.models.regression.binary import Binomial, Bivariate
 from jaxbayes.models.regression.fit import RegressionFit
+from jaxbayes.models.regression.spec import RegressionSpec
 from jaxbayes.run.settings import Settings
-from jaxbayes_kernels.regression import regression_model
 
-LINKS = "logit", "probit", "cloglog"
+# Each with what the exponential of a coefficient is under it.
+LINKS = {"logit": "odds_ratio", "probit": None, "cloglog": "hazard_ratio"}
 MOST_SUGGESTED = 8
+DOT_COLUMNS = [f"x{number}" for number in range(1, 6)]
+# About that of each linear predictor.
+SIMULATED_SD = 0.8
 
 
 @dataclass(frozen=True)
-class Regression(NumPyroBacked, Model[RegressionFit]):
-    """What both regressions share."""
+class Regression(RegressionSpec, Model[RegressionFit]):
+    """A regression that can be fitted and simulated."""
 
-    samplers: ClassVar = "tuned", "chees", NUTS
     fit_type: ClassVar = RegressionFit
-    formulas: ClassVar[tuple[str, ...]] = ("formula",)
-
-    formula: str
-    _: KW_ONLY
-    weights: str | None = None
-    event: Any = field(default=None, hash=False)
-    prior_sd: float | None = None
-    priors: Priors = field(default_factory=dict, hash=False)
-
-    def __post_init__(self) -> None:
-        if self.prior_sd is not None:
-            require_between("prior_sd", self.prior_sd, 1e-30, 1e12)
-            self._set(prior_sd=float(self.prior_sd))
-        self._set(priors=checked_priors("priors", self.priors))
-        if isinstance(self.event, Mapping):
-            named = {
-                require_known(name, self.outcomes, "outcome"): tables.label(value)
-                for name, value in self.event.items()
-            }
-            self._set(event=named)
-        elif self.event is not None:
-            self._set(event=tables.label(self.event))
-        for text in self.predictor_texts():
-            used = columns_of(text)
-            if both := [name for name in self.outcomes if name in used]:
-                raise InputError(f"{listing(both)} cannot be both an outcome and a predictor.")
-
-    @property
-    @abstractmethod
-    def likelihood(self) -> str:
-        """Name the kernel's likelihood."""
-
-    @abstractmethod
-    def _count_columns(self) -> list[str]:
-        """Name the columns that say who had the outcomes."""
-
-    @abstractmethod
-    def _outcomes(self, table: pd.DataFrame) -> data.Outcomes: ...
-
-    @property
-    def outcomes(self) -> list[str]:
-        """Name the outcomes."""
-        return split_formula(self.formula)[0]
-
-    def _definition(self) -> Definition:
-        return Definition(regression_model(self.likelihood))
-
-    @classmethod
-    def suggest(cls, columns: Columns) -> dict[str, Any]:
-        """Guess the arguments for a table."""
-        outcomes = [
-            columns.need(
-                r"^y\d?$|outcome|event|died|death|case",
-                "an outcome of 0 and 1",
-                columns.binary(),
-            )
-            for _ in cls.formulas
-        ]
-        return {"formula": f"{in_formula(outcomes)} ~ {_suggested_terms(columns)}"}
-
-    def predictor_texts(self) -> list[str]:
-        """Give the right-hand side of each formula."""
-        return [split_formula(getattr(self, name))[1] for name in self.formulas]
-
-    def term_priors(self) -> list[Priors]:
-        """Give the user's own priors on the terms of each formula."""
-        return [self.priors]
-
-    def kinds(self) -> dict[str, Kind]:
-        counted = self._count_columns() != self.outcomes
-        kinds = dict.fromkeys(self._count_columns(), Kind.NUMBER if counted else Kind.OUTCOME)
-        kinds |= dict.fromkeys(filter(None, [self.weights]), Kind.NUMBER)
-        named = formula_kinds(*self.predictor_texts())
-        return kinds | {name: named[name] for name in named if name not in kinds}
-
-    def read_sample(self, table: pd.DataFrame) -> data.Sample:
-        """Read the observations, as yet without designs."""
-        return data.read_sample(table, self._outcomes(table), self.weights, self.predictor_texts())
-
-    def _build(self, table: pd.DataFrame, settings: Settings) -> Problem:
-        return problem.build(self, table, settings)
-
-    def outcome_columns(self) -> list[str]:
-        """Name the columns that prediction does not need."""
-        return [*self._count_columns(), *filter(None, [self.weights])]
-
-    def _events(self) -> list[Any]:
-        return [
-            self.event.get(name) if isinstance(self.event, Mapping) else self.event
-            for name in self.outcomes
-        ]
-
-    def with_defaults(self, table: pd.DataFrame) -> tuple[Self, list[str]]:
-        taken = self.outcome_columns()
-        others = [name for name in table.columns if name and name not in taken]
-        formulas = {name: getattr(self, name) for name in self.formulas}
-        expanded: dict[str, Any] = {
-            name: expand_dot(text, others) for name, text in formulas.items()
-        }
-        return self if expanded == formulas else replace(self, **expanded), []
 
     def simulate(
         self,
         rows: int = 2000,
         *,
-        coef: Mapping[str, Any] | None = None,
-        covariates: tables.TableLike | None = None,
+        coef: Mapping[str, object] | None = None,
+        covariates: TableLike | None = None,
         seed: int = 0,
     ) -> Simulation:
-        """Simulate outcomes for given covariates, or for standard normal ones.
+        """Simulate a table, and give the true coefficients.
 
-        `coef` sets true coefficients by name; for two outcomes, under each outcome's name and
-        under "association". The others are drawn.
+        Args:
+            rows: How many, unless `covariates` are given.
+            coef: True coefficients by name; for two outcomes, under each outcome's name and under
+                "association". The others are drawn.
+            covariates: A table to add the outcomes to. By default they are standard normal.
+            seed: That of all the draws.
+
+        Example:
+            table, truth = jb.BinaryRegression("died ~ age").simulate(500, coef={"age": 0.4})
         """
-        return simulation.simulate(self, rows, coef or {}, covariates, seed)
+        require_count("rows", rows, 2, 10**8)
+        require_count("seed", seed, 0)
+        rng, likelihood = np.random.default_rng(seed), self.likelihood
+        if covariates is None:
+            texts = [expand_dot(text, DOT_COLUMNS) for text in self.predictor_texts()]
+            table = simulate_covariates(rng, texts, rows)
+        else:
+            table = self.read(covariates, self.outcome_columns())
+        texts = [expand_dot(text, table.columns) for text in self.predictor_texts()]
+        designs, matrices = zip(*(Design.learn(text, table)[:2] for text in texts), strict=True)
+        given = likelihood.split_given(coef or {})
+        parts = zip(likelihood.kernel.designs, likelihood.simulated_means, given, strict=True)
+        true = [
+            simulate_coefficients(rng, designs[at], matrices[at], mean, SIMULATED_SD, own)
+            for at, mean, own in parts
+        ]
+        predictors = likelihood.linear_predictors(matrices, true, slice(None))
+        drawn = likelihood.simulate(rng, [each[:, None] for each in predictors])
+        columns = dict.fromkeys(filter(None, [self.weights]), 1)
+        table = table.assign(**columns | {name: each[:, 0] for name, each in drawn.items()})
+        named, axes = likelihood.by_variable(np.hstack(true), designs), likelihood.axes(designs)
+        truth = {name: xr.DataArray(named[name], own, list(own)) for name, own in axes.items()}
+        return Simulation(table, xr.Dataset(truth))
+
+    def _build(self, table: pd.DataFrame, settings: Settings) -> Problem:
+        return problem.build(self, table, settings)
 
 
 @dataclass(frozen=True)
@@ -161,6 +95,10 @@ class BinaryRegression(Regression):
         event: The outcome's value that is the event, unless it is 1, true or yes.
         prior_sd: Puts N(0, prior_sd²) on every raw coefficient in place of the default prior.
         priors: By term or coefficient, the (mean, sd) of a normal prior in the user's units.
+
+    Example:
+        model = jb.BinaryRegression("died ~ age + C(stage)", link="cloglog")
+        model.fit("patients.csv", seed=1).hazard_ratios()
     """
 
     _: KW_ONLY
@@ -178,16 +116,14 @@ class BinaryRegression(Regression):
         super().__post_init__()
 
     @property
-    def likelihood(self) -> str:
-        return self.link
+    def likelihood(self) -> Binomial:
+        counted = [] if self.trials is None else [*self.outcomes, self.trials]
+        return Binomial(self.link, self.outcomes, LINKS[self.link], self.event, counted)
 
-    def _count_columns(self) -> list[str]:
-        return [*self.outcomes, *filter(None, [self.trials])]
-
-    def _outcomes(self, table: pd.DataFrame) -> data.Outcomes:
-        if self.trials is None:
-            return data.single_outcomes(table, self.outcomes, self._events())
-        return data.events_of_trials(table, self.outcomes[0], self.trials)
+    @classmethod
+    def suggest(cls, columns: Columns) -> dict[str, object]:
+        """Guess the arguments for a table."""
+        return {"formula": _suggested_formula(columns, outcomes=1)}
 
 
 @dataclass(frozen=True)
@@ -202,9 +138,13 @@ class BivariateLogistic(Regression):
         event: As for `BinaryRegression`: one value, or one for each outcome by name.
         weights, prior_sd, priors: As for `BinaryRegression`. `priors` apply to both margins.
         association_priors: The same for the log odds ratio.
+
+    Example:
+        model = jb.BivariateLogistic("breathless + wheeze ~ age", association="~ age")
+        model.fit("miners.csv", seed=1).odds_ratios()
     """
 
-    formulas: ClassVar = "formula", "association"
+    formulas: ClassVar = {"formula": "priors", "association": "association_priors"}
 
     _: KW_ONLY
     association: str = "~ 1"
@@ -213,11 +153,8 @@ class BivariateLogistic(Regression):
 
     def __post_init__(self) -> None:
         if self.counts is not None:
-            if (
-                not isinstance(self.counts, list | tuple)
-                or len(set(map(str, self.counts))) != 4
-                or len(self.counts) != 4
-            ):
+            named = self.counts if isinstance(self.counts, list | tuple) else ()
+            if len(named) != 4 or len(set(map(str, named))) != 4:
                 raise InputError(
                     "counts must name four columns: both, first only, second only and neither."
                 )
@@ -226,38 +163,29 @@ class BivariateLogistic(Regression):
             raise InputError('The formula needs two outcomes, as in "y1 + y2 ~ x".')
         if split_formula(self.association)[0]:
             raise InputError('association has no outcome of its own: write it as "~ x".')
-        self._set(association_priors=checked_priors("association_priors", self.association_priors))
         super().__post_init__()
-
-    @classmethod
-    def suggest(cls, columns: Columns) -> dict[str, Any]:
-        if len(columns.binary()) >= 2 or len(counts := columns.counts()) < 4:
-            return super().suggest(columns)
-        # A column that describes the groups, such as age, often rises in even steps.
-        cells = sorted(counts, key=lambda name: columns.table[name].diff().nunique() < 2)[:4]
-        columns.remove(cells)
-        return {"formula": f"~ {_suggested_terms(columns)}", "counts": cells}
-
-    @property
-    def likelihood(self) -> str:
-        return "bivariate"
 
     @property
     def outcomes(self) -> list[str]:
         return super().outcomes or (["y1", "y2"] if self.counts else [])
 
-    def term_priors(self) -> list[Priors]:
-        return [self.priors, self.association_priors]
+    @property
+    def likelihood(self) -> Bivariate:
+        return Bivariate("bivariate", self.outcomes, "odds_ratio", self.event, self.counts or ())
 
-    def _count_columns(self) -> list[str]:
-        return list(self.counts or self.outcomes)
+    @classmethod
+    def suggest(cls, columns: Columns) -> dict[str, object]:
+        """Guess the arguments for a table."""
+        if len(columns.binary()) >= 2 or len(counts := columns.counts()) < 4:
+            return {"formula": _suggested_formula(columns, outcomes=2)}
+        # A column that describes the groups, such as age, often rises in even steps.
+        cells = sorted(counts, key=lambda name: columns.table[name].diff().nunique() < 2)[:4]
+        columns.remove(cells)
+        return {"formula": _suggested_formula(columns, outcomes=0).lstrip(), "counts": cells}
 
-    def _outcomes(self, table: pd.DataFrame) -> data.Outcomes:
-        if self.counts is None:
-            return data.single_outcomes(table, self.outcomes, self._events())
-        return data.cell_counts(table, self.outcomes, self.counts)
 
-
-def _suggested_terms(columns: Columns) -> str:
+def _suggested_formula(columns: Columns, outcomes: int) -> str:
+    usual, wanted = r"^y\d?$|outcome|event|died|death|case", "an outcome of 0 and 1"
+    left = in_formula([columns.need(usual, wanted, columns.binary()) for _ in range(outcomes)])
     mostly_there = [name for name in columns.measures() if columns.table[name].isna().mean() < 0.2]
-    return " + ".join(map(columns.term, mostly_there[:MOST_SUGGESTED])) or "1"
+    return f"{left} ~ {' + '.join(map(columns.term, mostly_there[:MOST_SUGGESTED])) or '1'}"

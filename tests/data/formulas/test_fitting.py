@@ -129,7 +129,7 @@ def test_the_command_fits_steps_and_predicts_beyond_a_spline(command, visits, tm
     coef = fit.draws("coef")
 
     def risks(table):
-        return expit(coef @ fit.designs[0].all_rows(table).T)
+        return expit(coef @ fit.facts.designs[0].all_rows(table).T)
 
     effects = pd.read_csv("out/marginal_effects.csv", index_col=["variable", "contrast"])["mean"]
     for name, contrast, before, after in (

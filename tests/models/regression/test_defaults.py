@@ -61,7 +61,7 @@ def test_recoding_changes_no_prediction(outcomes, assert_same_posterior):
 
     def predictors(rows):
         def of(fit):
-            matrices = [design.all_rows(rows[:12]) for design in fit.designs]
+            matrices = [design.all_rows(rows[:12]) for design in fit.facts.designs]
             draws = fit.coefficient_draws(10**9)
             return np.hstack([draws[0] @ matrices[0].T, draws[-1] @ matrices[-1].T])
 

@@ -14,7 +14,7 @@ from jaxbayes.results import netcdf
 
 def packed(model, table):
     data = model.prepare(table).data
-    return np.vstack([*data.rows.designs, *data.rows.signs, data.weights])
+    return np.vstack([*data.rows.designs, *data.rows.outcomes, data.weights])
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_quadrature_gives_the_loo_of_the_draws(outcomes, monkeypatch):
     error = np.sqrt(2 * full.loo.p_loo / (fit.run.chains * fit.run.draws))
     for figure in ("elpd", "p_loo", "dic", "se"):
         assert getattr(quick.loo, figure) == pytest.approx(getattr(full.loo, figure), abs=error / 4)
-    np.testing.assert_allclose(quick.risks, full.risks, atol=1e-4)
+    np.testing.assert_allclose(quick.means, full.means, atol=1e-4)
 
 
 def test_loo_of_a_small_table_matches_leaving_each_row_out():

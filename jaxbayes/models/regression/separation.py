@@ -1,12 +1,13 @@
-"""Outcomes whose size of effect the data cannot bound."""
+"""Separation: binary outcomes whose size of effect the data cannot bound."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import linprog
 
+from jaxbayes.data.tables import Positions, Values
 from jaxbayes.errors import InputError, listing
-from jaxbayes.models.regression.data import CELL_SIGNS, Sample, Values
+from jaxbayes.models.regression.data import Sample
 
 MOST_ROUNDS = 30
 # Past this many terms the linear programme would take longer than the fit.
@@ -14,10 +15,10 @@ MOST_TERMS = 150
 TOLERANCE = 1e-6
 
 
-def check_outcomes(sample: Sample, names: Sequence[str]) -> list[str]:
-    """Refuse an outcome that never varies; name separation and empty cells of the 2 × 2 table."""
+def separation_cautions(sample: Sample, names: Sequence[str]) -> list[str]:
+    """Refuse an outcome that never varies, and name the terms that separate one."""
     cautions = []
-    for name, signs in zip(names, sample.signs, strict=True):
+    for name, signs in zip(names, sample.outcomes, strict=True):
         if signs.min() >= 0 or signs.max() <= 0:
             raise InputError(f"The outcome {name!r} never varies among the rows that can be used.")
         seen = signs != 0
@@ -29,20 +30,10 @@ def check_outcomes(sample: Sample, names: Sequence[str]) -> list[str]:
                 f"error in some rows. The data give the direction of that effect, but its size "
                 f"depends on the prior."
             )
-    for cell in CELL_SIGNS if len(names) == 2 else ():
-        if not np.equal(sample.signs.T, cell).all(1).any():
-            states = (
-                f"{'with' if sign > 0 else 'without'} {name}"
-                for sign, name in zip(cell, names, strict=True)
-            )
-            cautions.append(
-                f"Nobody is {' and '.join(states)}. With that cell empty, the size of the odds "
-                f"ratio between the outcomes depends on the prior."
-            )
     return cautions
 
 
-def _separating_terms(matrix: Values, rows: np.ndarray, signs: Values) -> list[int]:
+def _separating_terms(matrix: Values, rows: Positions, signs: Values) -> list[int]:
     """Find the terms of a direction in which no observation's likelihood falls and some rise.
 
     That is a linear programme. It starts with a few observations, and adds those it violates.
@@ -52,40 +43,29 @@ def _separating_terms(matrix: Values, rows: np.ndarray, signs: Values) -> list[i
     centre = np.where(high > low, (high + low) / 2, 0) * (high == low).any()
     scale = np.where(high > low, high - low, 1)
 
-    def signed(chosen: np.ndarray) -> Values:
+    def signed(chosen: Positions) -> Values:
         return signs[chosen, None] * (matrix[rows[chosen]] - centre) / scale
 
     gain = (np.bincount(rows, signs, len(matrix)) @ matrix - signs.sum() * centre) / scale
-    chosen = np.unique(
-        np.concatenate(
-            [
-                each[:: 1 + len(each) // (5 * size + 20)]
-                for each in (np.flatnonzero(signs > 0), np.flatnonzero(signs < 0))
-            ]
-        )
-    )
+    sides = np.flatnonzero(signs > 0), np.flatnonzero(signs < 0)
+    chosen = np.union1d(*(side[:: 1 + len(side) // (5 * size + 20)] for side in sides))
     for _ in range(MOST_ROUNDS if size <= MOST_TERMS else 0):
         best = linprog(-gain, -signed(chosen), np.zeros(len(chosen)), bounds=(-1, 1))
         if not best.success or -best.fun < 100 * TOLERANCE:
             return []
         margins = signs * (matrix @ (best.x / scale) - centre @ (best.x / scale))[rows]
         if margins.min() > -TOLERANCE:
-            return (
-                _alone(matrix, rows, signs) or np.flatnonzero(np.abs(best.x) > TOLERANCE).tolist()
-            )
+            return _alone(matrix, rows, signs) or np.flatnonzero(abs(best.x) > TOLERANCE).tolist()
         chosen = np.union1d(chosen, margins.argsort()[: 2 * size + 10])
     return _alone(matrix, rows, signs)
 
 
-def _alone(matrix: Values, rows: np.ndarray, signs: Values) -> list[int]:
+def _alone(matrix: Values, rows: Positions, signs: Values) -> list[int]:
     """Find the terms whose ranges with and without the event at most touch."""
     having, lacking = rows[signs > 0], rows[signs < 0]
-    return [
-        term
-        for term, values in enumerate(matrix.T)
-        if np.ptp(values) > 0
-        and (
-            values[having].min() >= values[lacking].max()
-            or values[having].max() <= values[lacking].min()
-        )
-    ]
+
+    def apart(values: Values) -> bool:
+        some, others = values[having], values[lacking]
+        return bool(some.min() >= others.max() or some.max() <= others.min())
+
+    return [term for term, values in enumerate(matrix.T) if np.ptp(values) > 0 and apart(values)]
