@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
-from jaxbayes.cli.config import Config
+from jaxbayes.cli.config import Config, Section
 from jaxbayes.cli.output import OutputFolder
 from jaxbayes.data import storage
-from jaxbayes.data.storage import Location
+from jaxbayes.data.storage import Located, Location
 from jaxbayes.errors import UnusableCheckpoint
 from jaxbayes.models.base.fit import Fit
 from jaxbayes.models.base.model import fit_many, folder_name
@@ -33,27 +33,21 @@ def run_job(
     out, names = storage.located(out), list(configs)
     saves = out / CHECKPOINT
     own_saves = [saves / folder_name(name) if name else saves for name in names]
-    keywords: dict[str, Any] = configs[names[0]].settings | {"distributed": distributed}
+    keywords: Section = configs[names[0]].settings | {"distributed": distributed}
     keywords["checkpoint"] = saves if checkpoint else None
     hosts = Settings(**keywords).hosts
 
-    def fit() -> dict[str, Fit]:
-        if names == [""]:
-            return {"": configs[""].model.fit(configs[""].table, **keywords)}
-        models, tables = (
-            {name: getattr(each, part) for name, each in configs.items()}
-            for part in ("model", "table")
-        )
-        return dict(fit_many(models, tables, **keywords))
-
-    def fit_or_start_again(tries: int) -> dict[str, Fit]:
+    def fit(restarts: int) -> dict[str, Fit]:
         try:
-            return fit()
+            if names == [""]:
+                return {"": configs[""].model.fit(configs[""].table, **keywords)}
+            models = {name: each.model for name, each in configs.items()}
+            return dict(fit_many(models, {name: configs[name].table for name in names}, **keywords))
         except UnusableCheckpoint as error:
-            if not tries:
+            if not restarts:
                 raise
             hosts.by_first(partial(discard, cast(Location, error.folder)))
-        return fit_or_start_again(tries - 1)
+        return fit(restarts - 1)
 
     def write() -> None:
         finished = not was_interrupted(configs, fits)
@@ -73,12 +67,12 @@ def run_job(
         kinds = {name: each.model.fit_type for name, each in configs.items()}
         folder = OutputFolder(out, kinds, inputs, hold)
         hosts.by_first(lambda: folder.check(force, any(map(is_checkpoint, own_saves))))
-        fits = fit_or_start_again(len(names) if force else 0)
+        fits = fit(len(names) if force else 0)
         hosts.by_first(write)
     return fits
 
 
-def _discard_all(saves: Any, own: list[Any], force: bool) -> None:
+def _discard_all(saves: Located, own: list[Located], force: bool) -> None:
     """Delete a job's checkpoints, and if asked those that other configs left in its folder."""
     others = (path for path in storage.entries(saves) if VARIANT_CHECKPOINT.fullmatch(path.name))
     found = [folder for folder in ([*others, saves] if force else own) if is_checkpoint(folder)]

@@ -5,33 +5,45 @@ import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import pandas as pd
 
-from jaxbayes.data.reading import open_table, read_table, require_declared_columns
+from jaxbayes.data.files.formats import ReadOptions
+from jaxbayes.data.reading import open_table, require_declared_columns
 from jaxbayes.errors import InputError, require_known
 from jaxbayes.models import MODELS, model_type
-from jaxbayes.models.base.model import Model, Simulation
+from jaxbayes.models.base import Fit, Model, Simulation, TableSpecification
 from jaxbayes.run.settings import Settings
 
-SECTIONS = "data", "model", "run", "variants"
 # A variant's name is that of its folder.
 VARIANT_NAME = re.compile(r"\w[\w.=+-]{0,63}")
 # Someone else's config must not choose where a run sends its state.
 COMMAND_LINE_ONLY = {"checkpoint": "--out", "distributed": "--distributed"}
-READING_KEYS = list(inspect.signature(read_table).parameters)[1:]
+READING_KEYS = list(vars(ReadOptions()))
+
+# A table of TOML. Its values are checked by whatever takes them as keywords.
+type Section = dict[str, Any]
+
+
+class Sections(NamedTuple):
+    """A config as it is written."""
+
+    data: Section
+    model: Section
+    run: Section
+    variants: Section
 
 
 @dataclass(frozen=True)
 class Config:
     """A checked config, with its table read or simulated."""
 
-    model: Model[Any]
+    model: Model[Fit]
     table: pd.DataFrame
-    settings: dict[str, Any]
+    settings: Section
 
 
 def read_config(path: Path, data: Path | None = None) -> Config:
@@ -46,18 +58,16 @@ def read_variants(path: Path, data: Path | None = None) -> dict[str, Config]:
 
 def read_simulation(path: Path, seed: int | None) -> Simulation:
     """Simulate from a config's model, with the arguments of its [data.simulate] if it has one."""
-    source, arguments = _sections(path)[:2]
-    model, given = (
-        _call(_model_type(path, arguments), arguments, "[model]"),
-        source.get("simulate", {}),
-    )
+    source, arguments, _, _ = _sections(path)
+    model = _call(_model_type(path, arguments), arguments, "[model]")
+    given = source.get("simulate", {})
     chosen = given | {"seed": seed} if seed is not None and isinstance(given, dict) else given
     return _call(model.simulate, chosen, "[data.simulate]")
 
 
-def reading_keys(path: Path | None) -> dict[str, Any]:
+def reading_keys(path: Path | None) -> Section:
     """Take from a config's [data] the keys that say how to read a file."""
-    source = _sections(path)[0] if path else {}
+    source = _sections(path).data if path else {}
     return {name: value for name, value in source.items() if name in READING_KEYS}
 
 
@@ -70,27 +80,32 @@ def named_files(path: Path | None) -> list[Path]:
     return [path, *(path.parent / name for name in names if isinstance(name, str))]
 
 
-def _sections(path: Path) -> list[dict[str, Any]]:
+def table_model(name: str) -> type[TableSpecification]:
+    """Find the class of a model that a config can describe."""
+    if not issubclass(kind := model_type(name), TableSpecification):
+        raise InputError(f"A config runs no code, so fit a {name} from Python.")
+    return kind
+
+
+def _sections(path: Path) -> Sections:
     try:
         sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the config {path}: {error}") from error
     for name, section in sections.items():
-        require_known(name, SECTIONS, "config section")
+        require_known(name, Sections._fields, "config section")
         if not isinstance(section, dict):
             raise InputError(f"In {path}, {name} must be a section, headed [{name}].")
-    return [sections.get(name, {}) for name in SECTIONS]
+    return Sections(*(sections.get(name, {}) for name in Sections._fields))
 
 
-def _model_type(path: Path, arguments: dict[str, Any]) -> Any:
+def _model_type(path: Path, arguments: Section) -> type[Model[Fit]]:
     """Take the model's name out of its arguments."""
     if "reading" in arguments:
         raise InputError("The keys that say how to read a table go under [data].")
     if "name" not in arguments:
         raise InputError(f"{path} needs a name under [model], one of: {', '.join(MODELS)}.")
-    if arguments["name"] == "NumPyroModel":
-        raise InputError("A config runs no code, so fit a NumPyroModel from Python.")
-    return model_type(str(arguments.pop("name")))
+    return cast(type[Model[Fit]], table_model(str(arguments.pop("name"))))
 
 
 def _read(path: Path, data: Path | None, with_variants: bool) -> dict[str, Config]:
@@ -108,16 +123,16 @@ def _read(path: Path, data: Path | None, with_variants: bool) -> dict[str, Confi
 
     simulation, named = source.pop("simulate", None), source.pop("path", None)
     further = {name: source.pop(name) for name in kind.further_tables if name in source}
-
-    for name in source:
-        require_known(name, READING_KEYS, "[data] key")
-    labels = [name for model in models.values() for name in model.label_columns()]
+    options = _call(ReadOptions, source, "[data]")
+    specs = (model for model in models.values() if isinstance(model, TableSpecification))
+    labels = [name for spec in specs for name in spec.label_columns()]
+    opened = partial(open_table, labels=labels, options=options)
+    others = {name: opened(path.parent / str(file)) for name, file in further.items()}
 
     @cache
-    def read(file: Path | None) -> Any:
+    def read(file: Path | None) -> pd.DataFrame:
         if file is not None:
-            table = open_table(file, labels=labels, **source)
-            require_declared_columns(source, table, *others.values())
+            require_declared_columns(options, table := opened(file), *others.values())
             return table
         if (simulation is None) == (named is None):
             raise InputError(
@@ -127,20 +142,14 @@ def _read(path: Path, data: Path | None, with_variants: bool) -> dict[str, Confi
             return read(path.parent / str(named))
         return read_simulation(path, None).table
 
-    others = {
-        name: open_table(path.parent / str(file), labels=labels, **source)
-        for name, file in further.items()
+    tables = {name: read(path.parent / str(file) if file else data) for name, file in files.items()}
+    return {
+        name: Config(*model.with_tables(tables[name], **others), settings)
+        for name, model in models.items()
     }
-    configs = {}
-    for name, file in files.items():
-        model, table = models[name].with_tables(
-            read(path.parent / str(file) if file else data), **others
-        )
-        configs[name] = Config(model, table, settings)
-    return configs
 
 
-def _checked(variants: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _checked(variants: Section) -> dict[str, Section]:
     for name, own in variants.items():
         if (
             not VARIANT_NAME.fullmatch(name)
@@ -158,7 +167,7 @@ def _checked(variants: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return variants
 
 
-def _call(function: Callable[..., Any], arguments: Any, section: str) -> Any:
+def _call[Result](function: Callable[..., Result], arguments: object, section: str) -> Result:
     if not isinstance(arguments, dict):
         raise InputError(f"{section} must be a section of the config.")
     parameters = inspect.signature(function).parameters

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -75,9 +75,8 @@ def fit(
             fits = run_job(configs, out, force, checkpoint, distributed, inputs)
     for name, result in fits.items() if hosts.number == 0 else ():
         report = "/".join(filter(None, [out.removesuffix("/"), name, "report.html"]))
-        typer.echo(
-            f"{f'{name}: ' if name else ''}{result}\n{result.model_check.text}\nReport: {report}"
-        )
+        heading = f"{name}: " if name else ""
+        typer.echo(f"{heading}{result}\n{result.model_check.text}\nReport: {report}")
     if was_interrupted(configs, fits):
         raise typer.Exit(INTERRUPTED)
     if not all(result.converged for result in fits.values()):
@@ -97,20 +96,14 @@ def init(
     force: Force = False,
 ) -> None:
     """Write a commented config, guessed from a table's columns."""
-    keys = {
-        "separator": separator,
-        "decimal": decimal,
-        "encoding": encoding,
-        "skip_rows": skip_rows,
-        "sheet": sheet,
-    }
-    with _writing(force, [out], [data]) as commands:
+    from jaxbayes.cli import commands
+
+    marks = {"separator": separator, "decimal": decimal, "encoding": encoding}
+    keys = marks | {"skip_rows": skip_rows, "sheet": sheet}
+    with _writing(force, [out], [data]):
         text = commands.init(model, data, out, keys)
-    typer.echo(
-        text
-        if out is None
-        else f"Check the guesses in {out}, then run: jaxbayes fit {out} --out results"
-    )
+    next_step = f"Check the guesses in {out}, then run: jaxbayes fit {out} --out results"
+    typer.echo(text if out is None else next_step)
 
 
 @app.command()
@@ -122,7 +115,9 @@ def simulate(
     force: Force = False,
 ) -> None:
     """Simulate a table that a config's model can fit."""
-    with _writing(force, [out, truth], [], config) as commands:
+    from jaxbayes.cli import commands
+
+    with _writing(force, [out, truth], [], config):
         commands.simulate(config, out, truth, seed)
 
 
@@ -139,9 +134,11 @@ def predict(
     force: Force = False,
 ) -> None:
     """Predict from a saved fit."""
+    from jaxbayes.cli import commands
+
     days = int(days_elapsed) if days_elapsed and days_elapsed.isdecimal() else days_elapsed
     options = {"item": item, "days_elapsed": days, "features": features, "steps": steps}
-    with _writing(force, [out], [fit, data, features], config) as commands:
+    with _writing(force, [out], [fit, data, features], config):
         _cache_compiled_code()
         commands.predict(fit, data, out, config, options)
 
@@ -155,7 +152,9 @@ def report(
     force: Force = False,
 ) -> None:
     """Write the report of a saved fit."""
-    with _writing(force, [out], [fit, data], config) as commands:
+    from jaxbayes.cli import commands
+
+    with _writing(force, [out], [fit, data], config):
         _cache_compiled_code()
         commands.report(fit, data, out, config)
 
@@ -175,14 +174,13 @@ def _writing(
     outputs: list[Location | None],
     inputs: list[Location | None],
     config: Path | None = None,
-) -> Iterator[Any]:
-    from jaxbayes.cli import commands
+) -> Iterator[None]:
     from jaxbayes.cli.config import named_files
 
     with plain_messages():
         read = [*filter(None, inputs), *named_files(config)]
         require_free([each for each in outputs if each is not None], read, force)
-        yield commands
+        yield
 
 
 @contextmanager

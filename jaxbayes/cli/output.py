@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.metadata import version
-from typing import Any
 
 import pandas as pd
 
 from jaxbayes.cli.ownership import COMPARISON, JOURNAL, RECORD, own_files, read_record, within
 from jaxbayes.data import storage
-from jaxbayes.data.storage import Location
+from jaxbayes.data.storage import Located, Location, is_among
 from jaxbayes.data.tables import write_csv
 from jaxbayes.errors import InputError, listing
 from jaxbayes.models.base.comparison import side_by_side
@@ -34,7 +33,7 @@ class OutputFolder:
         inputs: The files that the job reads. They stay, even if an earlier job wrote them.
     """
 
-    path: Any
+    path: Located
     kinds: Mapping[str, type[Fit]]
     inputs: Sequence[Location]
     hold: Hold
@@ -73,7 +72,7 @@ class OutputFolder:
             for name, content in _derived(fit):
                 listed[variant][name] = put(within(variant, name), content)
         compared = finished and "" not in fits
-        comparison = put(COMPARISON, _csv(side_by_side(fits))) if compared else None
+        comparison = put(COMPARISON, as_csv(side_by_side(fits))) if compared else None
         for variant, fit in fits.items():
             place = {"variant": variant, "comparison": comparison} if variant else {}
             record = _record(fit) | {"files": listed[variant]} | place
@@ -83,9 +82,7 @@ class OutputFolder:
 
     def _own_files(self) -> dict[str, str]:
         own = own_files(self.path, self.kinds).items()
-        return {
-            path: each for path, each in own if not storage.is_among(self.path / path, self.inputs)
-        }
+        return {name: each for name, each in own if not is_among(self.path / name, self.inputs)}
 
     def _planned(self) -> Iterator[str]:
         for variant, kind in self.kinds.items():
@@ -95,9 +92,8 @@ class OutputFolder:
             yield COMPARISON
 
     def _refuse_others(self, paths: Sequence[str], own: Mapping[str, str]) -> None:
-        if others := [
-            path for path in paths if path not in own and storage.exists(self.path / path)
-        ]:
+        others = [path for path in paths if path not in own and storage.exists(self.path / path)]
+        if others:
             raise InputError(
                 f"The results would replace {listing(others)} in {self.path}. Even with --force, "
                 f"a job spares its inputs, and whatever `jaxbayes fit` did not write there or has "
@@ -123,18 +119,13 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
 
 
-def write_table(table: pd.DataFrame, path: Location) -> None:
-    """Write a table as CSV."""
-    storage.write_bytes(path, _csv(table))
-
-
 def _derived(fit: Fit) -> Iterator[tuple[str, bytes]]:
     for name, table in {"summary": fit.summary(), **fit.tables()}.items():
-        yield f"{name}.csv", _csv(table)
+        yield f"{name}.csv", as_csv(table)
     yield REPORT, fit.to_html().encode()
 
 
-def _record(fit: Fit) -> dict[str, Any]:
+def _record(fit: Fit) -> dict[str, object]:
     return {
         "converged": fit.converged,
         "verdict": fit.verdict,
@@ -145,7 +136,8 @@ def _record(fit: Fit) -> dict[str, Any]:
     }
 
 
-def _csv(table: pd.DataFrame) -> bytes:
+def as_csv(table: pd.DataFrame) -> bytes:
+    """Give the content of a table's CSV file."""
     write_csv(table, file := io.BytesIO())
     return file.getvalue()
 

@@ -4,27 +4,26 @@ import dataclasses
 import inspect
 import re
 import textwrap
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 import pandas as pd
 
+from jaxbayes.cli.config import Section
 from jaxbayes.data import wording
 from jaxbayes.data.declarations import Declarations, as_toml, toml
 from jaxbayes.data.reading import read_table
 from jaxbayes.data.screening.codes import likely_codes
 from jaxbayes.data.suggesting import Columns
 from jaxbayes.errors import InputError
+from jaxbayes.models.base import TableSpecification
 
 MOST_LISTED = 60
 
 
-def starter_config(kind: Any, table: pd.DataFrame, source: Mapping[str, Any]) -> str:
+def starter_config(kind: type[TableSpecification], table: pd.DataFrame, source: Section) -> str:
     """Write the config of a model for a table, which the `source` keys read."""
-    guessed = {
-        name: value for name, value in kind.suggest(Columns(table)).items() if value is not None
-    }
+    suggested = kind.suggest(Columns(table))  # type: ignore[attr-defined]
+    guessed = {name: value for name, value in suggested.items() if value is not None}
     lines = [f"# The table has {len(table):,} rows, and these {table.shape[1]:,} columns:"]
     lines += [f"#   {toml(name)}: {_describe(table[name])}" for name in table.columns[:MOST_LISTED]]
     if table.shape[1] > MOST_LISTED:
@@ -47,24 +46,22 @@ def starter_config(kind: Any, table: pd.DataFrame, source: Mapping[str, Any]) ->
         if field.name not in (*guessed, "reading"):
             meaning = meanings.get(field.name, "")
             default = "..." if field.default in (None, dataclasses.MISSING) else toml(field.default)
-            lines += [
-                *_comment(meaning if meaning != last else ""),
-                f"#   {field.name} = {default}",
-            ]
+            lines += _comment(meaning) if meaning != last else []
+            lines.append(f"#   {field.name} = {default}")
             last = meaning
     return "\n".join([*lines, "", "[run]", "seed = 1", ""])
 
 
-def _missing_lines(kind: Any, guessed: dict[str, Any], table: pd.DataFrame) -> list[str]:
+def _missing_lines(
+    kind: type[TableSpecification], guessed: Section, table: pd.DataFrame
+) -> list[str]:
     """Declare the values that the guessed model would refuse as likely missing codes."""
     found = dict(Declarations.of(table).doubtful)
     # Whatever else is wrong with the table or the guesses is for `fit` to say.
     with suppress(InputError):
         model = kind(**guessed)
-        for name in (
-            name for name in model.kinds() if name in table and table[name].dtype == "str"
-        ):
-            if marks := wording.placeholders(table[name]):
+        for name, cells in table.filter(model.kinds()).items():
+            if cells.dtype == "str" and (marks := wording.placeholders(cells)):
                 found[name] = [*found.get(name, ()), *marks]
         if model.kinds().keys() & found.keys():
             table = read_table(table, real=found)
@@ -85,7 +82,7 @@ def _describe(cells: pd.Series) -> str:
     return f"{kind}, {distinct:,} distinct" + (f", {gaps:,} missing" if gaps else "")
 
 
-def _meanings(kind: Any) -> dict[str, str]:
+def _meanings(kind: type[TableSpecification]) -> dict[str, str]:
     """Read what each argument means from the docstrings of a model and its bases."""
     entry = re.compile(r"^    ([\w, ]+): (.*(?:\n {8}.*)*)", re.MULTILINE)
     return {

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import Enum, auto
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -86,11 +87,10 @@ def typed(table: pd.DataFrame, kinds: Kinds) -> pd.DataFrame:
 def to_remember(table: pd.DataFrame, kinds: Kinds) -> Declarations:
     """Give what a fit needs in order to read new tables as it read this typed one."""
     declared = recoding.kept_as_real(table, kinds)
-    fixed = Kind.NUMBER, Kind.DATE
     undecided = {
         name: table[name].dtype
         for name, kind in kinds.items()
-        if kind not in fixed and name in table and not declared.as_stored
+        if kind not in (Kind.NUMBER, Kind.DATE) and name in table and not declared.as_stored
     }
     items = {
         name: tables.labels(dtype.categories)
@@ -101,19 +101,16 @@ def to_remember(table: pd.DataFrame, kinds: Kinds) -> Declarations:
     def used[Own](by_column: dict[str, Own]) -> dict[str, Own]:
         return {name: own for name, own in by_column.items() if name == ALL or name in kinds}
 
-    labels = used(declared.value_labels)
+    # Nobody's id is saved.
+    ids = {name for name in kinds if kinds[name] is Kind.ID}
+    scales, labels = used(declared.ordered) | items, used(declared.value_labels)
     return Declarations(
         missing=used(declared.missing),
-        real={
-            name: [ALL] if kinds.get(name) is Kind.ID else values
-            for name, values in used(declared.real).items()
-        },
+        real={name: [ALL] if name in ids else own for name, own in used(declared.real).items()},
         ordered={
-            name: scale
-            for name, scale in (used(declared.ordered) | items).items()
-            if tables.column(table, name).dtype == "category"
+            name: scales[name] for name in scales if tables.column(table, name).dtype == "category"
         },
-        value_labels={name: own for name, own in labels.items() if kinds[name] is not Kind.ID},
+        value_labels={name: own for name, own in labels.items() if name not in ids},
         day_first=declared.day_first,
         decimal=declared.decimal,
         numeric=[name for name, dtype in undecided.items() if dtype.kind in "biuf"],
@@ -192,10 +189,7 @@ def _require_clear(
     names: pd.Series, positions: tables.Positions, name: str, declared: Declarations, folded: bool
 ) -> None:
     """Refuse errors among labels, an NA that could be a gap, and unless `folded`, near twins."""
-
-    def rows(flags: pd.Series) -> str:
-        return tables.rows_named(np.append(flags, False)[positions])
-
+    rows = partial(tables.rows_named, codes=positions)
     if (errors := names.str.fullmatch(SPREADSHEET_ERROR)).any():
         raise InputError(
             f"Column {name!r} holds the spreadsheet error {listing(names[errors])} "

@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from jaxbayes.data.names import REPEAT, respellings
 from jaxbayes.errors import InputError, listing
@@ -15,7 +15,7 @@ from jaxbayes.errors import InputError, listing
 ENCODED_TEXT = pa.string_view(), pa.binary_view(), pa.binary(), pa.large_binary()
 
 
-def plain_frame(data: Any) -> pd.DataFrame:
+def plain_frame(data: object) -> pd.DataFrame:
     """Give a frame with distinct column names, all text. The user's own is never changed."""
     frame = _as_pandas(data)
     if frame.columns.dtype != "str" or frame.columns.hasnans:
@@ -53,7 +53,7 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
     return table.to_pandas(date_as_object=False, types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
 
 
-def with_columns(table: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+def with_columns(table: pd.DataFrame, columns: Mapping[str, ArrayLike]) -> pd.DataFrame:
     """Replace some columns, in a time that does not grow with the square of their number."""
     if not columns:
         return table
@@ -64,7 +64,7 @@ def with_columns(table: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFram
     return joined
 
 
-def _as_pandas(data: Any) -> pd.DataFrame:
+def _as_pandas(data: object) -> pd.DataFrame:
     if (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
         # Arrow has neither type.
         data = data.with_columns(
@@ -73,7 +73,8 @@ def _as_pandas(data: Any) -> pd.DataFrame:
         )
     if not isinstance(data, pd.DataFrame | pd.Series) and hasattr(data, "__arrow_c_stream__"):
         return from_arrow(pa.table(data))
-    frame = data.to_pandas() if hasattr(type(data), "to_pandas") else data
+    # Asked of the type, since a pandas frame gives its columns as attributes.
+    frame = convert(data) if (convert := getattr(type(data), "to_pandas", None)) else data
     if not isinstance(frame, pd.DataFrame):
         raise InputError(
             f"The data must be a pandas or polars frame or a path, not {type(data).__name__}."

@@ -26,7 +26,7 @@ DESIGN = re.compile(
     r"|^(?:sampl\w*|survey|design|final)[\W_]?w(?:eigh|g)?t$"
     r"|(?:^|[\W_])(?:zip|post(?:al)?[\W_]?code|zip[\W_]?(?:code|[35])|fips|plz)$"
 )
-# Any of the first shows an export of Qualtrics, and only then are the others its own.
+# One of the first shows an export of Qualtrics, and only then are the others its own.
 QUALTRICS = re.compile(
     r"(?i)response.?id|duration.{1,2}in.seconds.?|location.?(?:latitude|longitude|accuracy)"
     r"|recorded.?date|ip.?address|recipient.?(?:last.?name|first.?name|email)|user.?language"

@@ -48,9 +48,8 @@ def parse(text: pd.Series, marks: str = "") -> Parsed:
 def marks_shown(text: pd.Series) -> str:
     """Name the decimal marks that some of these texts can only have: ".", ",", both or none."""
     point, comma = map(np.isfinite, _readings(text.str.replace(f" ?{SYMBOL} ?", "", regex=True)))
-    return "".join(
-        mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()
-    )
+    only = {".": point & ~comma, ",": comma & ~point}
+    return "".join(mark for mark in only if only[mark].any())
 
 
 def _readings(text: pd.Series) -> list[NDArray[np.float64]]:

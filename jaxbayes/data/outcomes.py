@@ -60,7 +60,7 @@ def refuse_twins_of_event(table: pd.DataFrame, name: str, event: str) -> None:
         if label.casefold() != event and _alike(event, label) and not declared.is_real(name, label)
     ]
     if twins:
-        rows = tables.rows_named(np.append(np.isin(labels, twins), False)[positions])
+        rows = tables.rows_named(np.isin(labels, twins), positions)
         raise InputError(
             f"Column {name!r} holds {listing(twins)} ({rows}), which is much like the event "
             f"{event!r} and would count as censoring. Spell the event one way or, if they do "

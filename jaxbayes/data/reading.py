@@ -1,23 +1,22 @@
 """From a file or a frame to a table, with what the user declared applied to it."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from jaxbayes.data import recoding
 from jaxbayes.data.declarations import ALL, Declarations, by_column
-from jaxbayes.data.files.formats import Layout, read_file, refuse_subheadings
+from jaxbayes.data.files.formats import Declared, ReadOptions, read_file, refuse_subheadings
 from jaxbayes.data.frames import plain_frame, refuse_repeated, with_columns
 from jaxbayes.data.names import respellings
 from jaxbayes.data.tables import TableLike
 from jaxbayes.data.value_labels import are_categories, as_codes, as_labels
-from jaxbayes.errors import InputError, require_known
+from jaxbayes.errors import require_known
 
-type Declared = Sequence[object] | Mapping[str, object]
+AS_FOUND = ReadOptions()
 
 
 def read_table(
@@ -40,7 +39,10 @@ def read_table(
     some of its cells, as 1.1 and 1.10, or drop leading zeros.
 
     Args:
-        separator, decimal, skip_rows: By default, they are found from the file.
+        path: A file, or a frame.
+        separator, decimal: The marks between fields and within numbers. By default, the file's.
+        encoding: That of a CSV or TSV file, such as "cp1252".
+        skip_rows: How many lines stand above the header. By default, they are found.
         sheet: The sheet of a workbook that has several with data.
         missing: Codes or labels that mean no answer: a list for all columns, or lists by column.
         real: In the same form, values that only look like missing codes or like one another.
@@ -48,17 +50,25 @@ def read_table(
         ordered: Labels from lowest to highest, by column; or a list of such scales, each of
             which applies to every column that mostly holds its labels.
         day_first: How to read dates such as 01/02/2024, where no other date tells.
+
+    Example:
+        table = jb.read_table("survey.csv", missing={"age": [999]}, ordered=[["no", "mild", "bad"]])
     """
-    keys: dict[str, Any] = {"missing": missing, "real": real, "ordered": ordered}
-    layout = Layout(separator, decimal, encoding, skip_rows, sheet)
-    table = open_table(path, day_first=day_first, **keys, **vars(layout))
-    require_declared_columns(keys, table)
-    return _with_value_labels(table)
+    layout = separator, decimal, encoding, skip_rows, sheet
+    options = ReadOptions(*layout, missing, real, ordered, day_first)
+    require_declared_columns(options, table := open_table(path, options=options))
+    declared = Declarations.of(table)
+    shown = {
+        name: as_labels(table[name], labels)
+        for name, labels in declared.value_labels.items()
+        if name in table and name not in declared.ordered and are_categories(table[name], labels)
+    }
+    return replace(declared, shown=list(shown)).on(with_columns(table, shown))
 
 
-def require_declared_columns(keys: Mapping[str, object], *frames: pd.DataFrame) -> None:
+def require_declared_columns(options: ReadOptions, *frames: pd.DataFrame) -> None:
     """Refuse `missing` or `ordered` for a column that none of these tables has."""
-    for given in (keys.get("missing"), keys.get("ordered")):
+    for given in (options.missing, options.ordered):
         if isinstance(given, Mapping):
             names, columns = list(map(str, given)), [name for each in frames for name in each]
             found = respellings(columns, names).values()
@@ -81,35 +91,25 @@ def open_table(
     names: Collection[str] = (),
     labels: Collection[str] | None = None,
     remembered: Declarations | None = None,
-    *,
-    missing: Declared = (),
-    real: Declared = (),
-    ordered: Declared = (),
-    day_first: bool | None = None,
-    **layout: Any,
+    options: ReadOptions = AS_FOUND,
 ) -> pd.DataFrame:
-    """Open a table under the keys of `read_table`, which may name columns that it lacks.
+    """Open a table under some `options`, which may name columns that it lacks.
 
     Args:
         names: Columns to find in any letter case, and to call by these names.
         labels: Columns whose spelling matters, if that is known.
         remembered: What was declared of an earlier table.
     """
-    if not isinstance(day_first, bool | None):
-        raise InputError(f"day_first must be true or false, not {day_first!r}.")
-    given = Declarations(
-        by_column("missing", missing), by_column("real", real), day_first=day_first
-    )
-    remembered, marks = remembered or Declarations(), Layout(**layout)
+    missing, real = by_column("missing", options.missing), by_column("real", options.real)
+    given = Declarations(missing, real, day_first=options.day_first)
+    remembered = remembered or Declarations()
     if isinstance(source, str | os.PathLike):
-        source = read_file(Path(source), marks, labels, remembered | given)
-        table = plain_frame(source)
+        table = plain_frame(read_file(Path(source), options, labels, remembered | given))
     else:
         refuse_subheadings(table := plain_frame(source))
     spelling = respellings(table.columns, names)
-    own = _carried(table).renamed(spelling) | Declarations(
-        marks=marks.decimal, decimal=marks.decimal
-    )
+    marks = Declarations(marks=options.decimal, decimal=options.decimal)
+    own = _carried(table).renamed(spelling) | marks
     table = table.rename(columns=spelling) if spelling else table
     refuse_repeated(table.columns, names)
 
@@ -122,21 +122,10 @@ def open_table(
     known = Declarations(real=own.real, value_labels=own.value_labels, day_first=own.day_first)
     pending = as_in_table(remembered) | known | as_in_table(given)
     table, blanked = recoding.without_codes(table, pending)
-    scales = as_in_table(Declarations(ordered=recoding.scales_by_column(table, ordered, pending)))
-    table, ranked = recoding.in_order(table, pending | scales)
-    declared = own | pending | scales
-    return declared.noting(*blanked, *ranked).on(table)
-
-
-def _with_value_labels(table: pd.DataFrame) -> pd.DataFrame:
-    """Show labelled categories by their labels."""
-    declared = Declarations.of(table)
-    named = {
-        name: as_labels(table[name], labels)
-        for name, labels in declared.value_labels.items()
-        if name in table and name not in declared.ordered and are_categories(table[name], labels)
-    }
-    return replace(declared, shown=list(named)).on(with_columns(table, named))
+    ordered = recoding.scales_by_column(table, options.ordered, pending)
+    pending |= as_in_table(Declarations(ordered=ordered))
+    table, ranked = recoding.in_order(table, pending)
+    return (own | pending).noting(*blanked, *ranked).on(table)
 
 
 def _carried(table: pd.DataFrame) -> Declarations:

@@ -145,6 +145,5 @@ def _ranks(cells: pd.Series, scale: Sequence[str], declared: Declarations) -> pd
         known |= {labels.get(name, name).casefold(): rank for rank, name in enumerate(scale)}
     known |= {name.casefold(): rank for rank, name in enumerate(scale)}
     positions, names = tables.distinct(cells)
-    return pd.Series(
-        np.array([*(known.get(name.casefold(), -1) for name in names), np.nan])[positions]
-    )
+    ranks = np.array([*(known.get(name.casefold(), -1) for name in names), np.nan])
+    return pd.Series(ranks[positions])

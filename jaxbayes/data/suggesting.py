@@ -27,17 +27,11 @@ class Columns:
 
     def take(self, pattern: str, among: list[str] | None = None) -> str | None:
         """Take the first column whose name matches a pattern, in any case."""
-        found = next(
-            (
-                name
-                for name in (self.free if among is None else among)
-                if re.search(pattern, name, re.IGNORECASE)
-            ),
-            None,
-        )
-        if found is not None:
-            self.free.remove(found)
-        return found
+        for name in self.free if among is None else among:
+            if re.search(pattern, name, re.IGNORECASE):
+                self.free.remove(name)
+                return name
+        return None
 
     def need(self, pattern: str, what: str, among: list[str] | None = None) -> str:
         """Take a column by its name, or else the first of those that could serve."""
@@ -71,11 +65,8 @@ class Columns:
 
     def counts(self) -> list[str]:
         """Name the `measures` that could count people."""
-        return [
-            name
-            for name in self.measures()
-            if (cells := self.table[name]).dtype.kind in "iu" and cells.min() >= 0
-        ]
+        whole = (name for name in self.measures() if self.table[name].dtype.kind in "iu")
+        return [name for name in whole if self.table[name].min() >= 0]
 
     def binary(self) -> list[str]:
         """Name the free columns of 0 and 1 or the like, from the ends, where outcomes stand."""
@@ -111,10 +102,8 @@ class Columns:
 
     @cached_property
     def _identifying(self) -> set[str]:
-        among = self.table.shape[1]
-        return {
-            name for name, cells in self.table.items() if choosing.identifies_rows(cells, among)
-        }
+        table, among = self.table, self.table.shape[1]
+        return {name for name in table if choosing.identifies_rows(table[name], among)}
 
     def _codes(self, name: str) -> list[str]:
         return likely_codes(self.table[[name]], {name: Kind.NUMBER}).get(name, [])

@@ -55,8 +55,12 @@ def _listed(text: pd.Index | pd.Series) -> list[str]:
     return list(text.to_numpy(object))
 
 
-def rows_named(flagged: Flags) -> str:
-    """Name the flagged rows as a person counts them: from 1, without the header."""
+def rows_named(flagged: Flags, codes: Positions | None = None) -> str:
+    """Name the flagged rows as a person counts them: from 1, without the header.
+
+    With `codes`, as from `distinct`, it is the labels that are flagged.
+    """
+    flagged = flagged if codes is None else np.append(flagged, False)[codes]
     positions = (np.flatnonzero(flagged) + 1).tolist()
     return f"{'row' if len(positions) == 1 else 'rows'} {listing(positions)}"
 
@@ -106,9 +110,8 @@ def _parsed(cells: pd.Series, marks: str = "") -> tuple[Positions, Values, Flags
     empty = text.isin(GAP_SPELLINGS).to_numpy()
     found, ambiguous = np.full(len(text), np.nan), np.zeros(len(text), bool)
     found[native] = np.asarray(values[native], complex).real
-    found[~native & ~empty], ambiguous[~native & ~empty] = numerals.parse(
-        text[~native & ~empty], marks
-    )
+    written = ~native & ~empty
+    found[written], ambiguous[written] = numerals.parse(text[written], marks)
     return codes, found, ambiguous, empty
 
 
@@ -181,24 +184,19 @@ def complete_rows(gaps: Mapping[str, Flags], among: Flags | bool = True) -> Flag
     """Flag the rows without a gap, and refuse a table that has none."""
     kept = ~np.any(list(gaps.values()), 0) & among
     if not kept.any():
-        raise InputError(
-            f"No row has all that the model needs. Missing values by column: {_counted(gaps)}."
-        )
+        raise InputError(f"No row has all that the model needs. {_counted(gaps)}")
     return np.asarray(kept)
 
 
 def left_out(gaps: Mapping[str, Flags], kept: Flags) -> list[str]:
     """Warn of the rows that were left out for their gaps, if there are any."""
-    if not any(gap.any() for gap in gaps.values()):
-        return []
-    return [
-        f"{(~kept).sum():,} of {len(kept):,} rows were left out. Missing values by column: "
-        f"{_counted(gaps)}."
-    ]
+    note = f"{(~kept).sum():,} of {len(kept):,} rows were left out. {_counted(gaps)}"
+    return [note] if any(gap.any() for gap in gaps.values()) else []
 
 
 def _counted(gaps: Mapping[str, Flags]) -> str:
-    return ", ".join(f"{name} ({gap.sum():,})" for name, gap in gaps.items() if gap.any()) or "none"
+    counts = ", ".join(f"{name} ({gap.sum():,})" for name, gap in gaps.items() if gap.any())
+    return f"Missing values by column: {counts or 'none'}."
 
 
 def identities(cells: pd.Series) -> tuple[Positions, list[int | str]]:

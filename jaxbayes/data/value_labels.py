@@ -35,7 +35,7 @@ def in_fitted_codes(table: pd.DataFrame, fitted: Mapping[str, dict[str, str]]) -
             continue
         lost = [bool(code) and said.get(code) not in code_of for code in codes]
         if any(lost):
-            rows = tables.rows_named(np.append(lost, False)[positions])
+            rows = tables.rows_named(np.array(lost), positions)
             code = clashes[0]
             raise InputError(
                 f"Column {name!r} has other value labels than at fitting: code {code} is "

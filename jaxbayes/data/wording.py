@@ -23,7 +23,7 @@ UNDECIDED = re.compile(
     r"\b(not sure|unsure|uncertain|undecided|no (opinion|idea)|hard to say"
     r"|(can ?no?t|cant|unable to|do ?no?t) (say|tell|choose|decide|remember|recall))\b"
 )
-SURENESS = re.compile(r"\b(sure|certain|confident|decided)\b")
+CONFIDENT = re.compile(r"\b(sure|certain|confident|decided)\b")
 SCALE_END = re.compile(
     r"never|always|not at all|extremely|(all|none) of the time|nie|immer|jamais|toujours"
     r"|(strongly|completely|totally) (dis)?agree|(dis)?agree strongly|nunca|siempre"
@@ -51,7 +51,7 @@ def unanswered(scale: Sequence[str]) -> list[str]:
         rest = rest[ends[0] : ends[1] + 1]
     elif not firm:
         rest = []
-    elif not any(SURENESS.search(said[rest[at]]) for at in firm):
+    elif not any(CONFIDENT.search(said[rest[at]]) for at in firm):
         rest = rest[firm[0] : firm[-1] + 1]
     answers = set(rest)
     return [label for label in scale if label not in answers]

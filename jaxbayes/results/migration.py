@@ -8,26 +8,6 @@ import xarray as xr
 
 type Json = dict[str, Any]
 
-# The outputs of releases whose run.json listed no files, each with a pattern of how it begins.
-FORMER_OUTPUTS = {
-    "fit.nc": rb"\A\x89HDF",
-    "report.html": rb'id="verdict" class="verdict',
-    "summary.csv": rb"\Aquantity,mean,sd,hdi_low,hdi_high,ess_bulk",
-    "checks.csv": rb"\Astatistic,observed,median,low",
-    "fit_statistics.csv": rb"\Astatistic,value\s",
-    "communities.csv": rb"\Aitem,community\s",
-    "items.csv": rb"\Aitem,levels,lowest",
-    "selection_rules.csv": rb"\Arule,threshold,selected",
-    "cycles.csv": rb"\A.*,p_skip,count,p_count",
-    "subjects.csv": rb"\Asubject,(cycles,length,length_sd|entries,stationary)",
-} | {
-    f"{name}.csv": rb"\A.*,hdi_low,hdi_high"
-    for name in (
-        *("baseline", "between", "centrality", "cluster_effects", "coefficients"),
-        *("contemporaneous", "edges", "effects", "features", "hazard_ratios"),
-        *("marginal_effects", "odds_ratios", "selected", "skips", "subject_effects"),
-    )
-}
 # The arguments that hold formulas, with how the names of their priors and axes begin.
 FORMULAS = {"formula": "", "covariates": ""} | {
     name: f"{name}_" for name in ("association", "adjust", "mean", "regularity")

@@ -54,7 +54,7 @@ def small_fit(table):
 @pytest.fixture
 def command(command, table, monkeypatch):
     # Plots would take most of these tests' time.
-    monkeypatch.setattr(results, "render", lambda fit: b'<p id="verdict" class="verdict">')
+    monkeypatch.setattr(jb.Fit, "to_html", lambda fit: '<p id="verdict" class="verdict">')
     table.to_csv("table.csv", index=False)
     Path("job.toml").write_text(JOB)
     return command

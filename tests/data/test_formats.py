@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxbayes as jb
+from jaxbayes.data.files.formats import ReadOptions
 from jaxbayes.data.reading import open_table
 
 SCALE = ["never", "rarely", "often"]
@@ -128,7 +129,7 @@ def test_every_file_prepares_the_same(tmp_path_factory, assert_same_problem, mod
     table = table_of(labels, seed)
     expected = model.prepare(table)
     for path, keys in files_of(table, tmp_path_factory.getbasetemp()):
-        source = open_table(path, labels=model.label_columns(), **keys)
+        source = open_table(path, labels=model.label_columns(), options=ReadOptions(**keys))
         assert_same_problem(model.prepare(source), expected)
 
 

@@ -62,13 +62,9 @@ def as_table(
         _read(column, marks, partial(declared.is_real, name))
         for name, column in zip(cells.names, cells.columns, strict=True)
     ]
-    if not marks and (unsure := _maybe_thousands(read, either or declared.decimal == ",")):
-        marks = ".,"
-        read = [
-            each._replace(values=None) if at in unsure else each for at, each in enumerate(read)
-        ]
-    else:
-        unsure = set()
+    unsure = set() if marks else _maybe_thousands(read, either or declared.decimal == ",")
+    for at in unsure:
+        marks, read[at] = ".,", read[at]._replace(values=None)
     numeric = (each for at, each in enumerate(read) if each.values is not None or at in unsure)
     gaps_of_numbers = {gap for each in numeric for gap in each.gaps}
     columns, doubtful = [], {}

@@ -13,8 +13,7 @@ from pandas.io.common import get_handle
 
 from jaxbayes.data.declarations import ADVICE
 from jaxbayes.data.files.cells import Cells
-from jaxbayes.data.files.headers import HEAD_ROWS, find_header
-from jaxbayes.data.files.margins import FOOT_ROWS, footnotes
+from jaxbayes.data.files.margins import FOOT_ROWS, HEAD_ROWS, find_header, footnotes
 from jaxbayes.errors import InputError
 
 SEPARATORS = ",;\t|"

@@ -4,7 +4,7 @@ import csv
 import lzma
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +14,10 @@ import pyarrow as pa
 
 from jaxbayes.data import tables
 from jaxbayes.data.declarations import ADVICE, Declarations
-from jaxbayes.data.files import margins
-from jaxbayes.data.files.cells import Cells, as_table
+from jaxbayes.data.files.cells import as_table
 from jaxbayes.data.files.delimited import read_delimited
-from jaxbayes.data.files.headers import HEAD_CELLS, HEAD_ROWS, require_names
 from jaxbayes.data.files.labelled import read_labelled
+from jaxbayes.data.files.margins import HEAD_CELLS, HEAD_ROWS, require_names, subheadings
 from jaxbayes.data.files.workbooks import read_workbook
 from jaxbayes.data.frames import from_arrow
 from jaxbayes.errors import InputError, require_count
@@ -29,15 +28,22 @@ DAMAGE = OSError, ValueError, LookupError, EOFError, csv.Error
 DAMAGED_ARCHIVE = zipfile.BadZipFile, zlib.error, lzma.LZMAError
 
 
+type Declared = Sequence[object] | Mapping[str, object]
+
+
 @dataclass(frozen=True)
-class Layout:
-    """How a file is laid out. What is None is found from the file."""
+class ReadOptions:
+    """The keywords of `read_table`, which are also keys under [data] in a config."""
 
     separator: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
     skip_rows: int | None = None
     sheet: str | None = None
+    missing: Declared = ()
+    real: Declared = ()
+    ordered: Declared = ()
+    day_first: bool | None = None
 
     def __post_init__(self) -> None:
         require_count("skip_rows", self.skip_rows or 0, 0, 10**6)
@@ -46,10 +52,12 @@ class Layout:
             raise InputError(f"separator must be one character, not {mark!r}.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f'decimal must be "." or ",", not {self.decimal!r}.')
+        if not isinstance(self.day_first, bool | None):
+            raise InputError(f"day_first must be true or false, not {self.day_first!r}.")
 
 
 def read_file(
-    path: Path, layout: Layout, labels: Collection[str] | None, declared: Declarations
+    path: Path, options: ReadOptions, labels: Collection[str] | None, declared: Declarations
 ) -> pd.DataFrame:
     """Read a file. The columns among `labels` keep their spelling; see `cells.as_table`."""
     kind = path.suffix.lower()
@@ -65,28 +73,31 @@ def read_file(
         if kind in (".sav", ".zsav", ".dta"):
             return read_labelled(path)
         cells = (
-            read_workbook(path, layout.sheet, layout.skip_rows)
+            read_workbook(path, options.sheet, options.skip_rows)
             if kind in SPREADSHEETS
-            else read_delimited(path, layout.separator, str(layout.encoding), layout.skip_rows)
+            else read_delimited(path, options.separator, str(options.encoding), options.skip_rows)
         )
     except InputError:
         raise
     except UnicodeError as error:
         raise InputError(
-            f"{path} is not {layout.encoding} text. Save it as CSV UTF-8, or name its encoding, "
+            f"{path} is not {options.encoding} text. Save it as CSV UTF-8, or name its encoding, "
             f'such as encoding = "cp1252" or "utf-16": {ADVICE}.'
         ) from error
     except (*DAMAGE, *DAMAGED_ARCHIVE) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
     if not cells.columns:
         raise InputError("The table has no rows.")
-    top = _subheadings(cells)
+    head = [column[:HEAD_ROWS].cast(pa.string()) for column in cells.columns[:HEAD_CELLS]]
+    top = subheadings([[(cell or "").strip() for cell in own.to_pylist()] for own in head])
     cells = cells._replace(
         names=tables.labels(cells.names), columns=[column[top:] for column in cells.columns]
     )
-    table = _trimmed(as_table(cells, labels, declared, layout.decimal))
+    table = _trimmed(as_table(cells, labels, declared, options.decimal))
     require_names(table.columns.tolist(), path)
-    return Declarations.of(table).noting(*margins.noted(top, cells.footnotes)).on(table)
+    places = {"as part of the header": top, "as footnotes": cells.footnotes}
+    notes = [f"Rows of text passed over {how}: {count}." for how, count in places.items() if count]
+    return Declarations.of(table).noting(*notes).on(table)
 
 
 def refuse_subheadings(table: pd.DataFrame) -> None:
@@ -95,17 +106,12 @@ def refuse_subheadings(table: pd.DataFrame) -> None:
     if any(isinstance(cell, float | int) and pd.notna(cell) for cell in head.iloc[0].tolist()):
         return
     text = [tables.labels(cells.astype(object).fillna("")) for _, cells in head.items()]
-    if count := margins.subheadings(text):
+    if count := subheadings(text):
         raise InputError(
             f"The table starts with text such as units or questions "
             f"({tables.rows_named(np.ones(count, bool))}). Pass the file's path, or drop that "
             f"text: table.iloc[{count}:]."
         )
-
-
-def _subheadings(cells: Cells) -> int:
-    head = [column[:HEAD_ROWS].cast(pa.string()) for column in cells.columns[:HEAD_CELLS]]
-    return margins.subheadings([[(cell or "").strip() for cell in own.to_pylist()] for own in head])
 
 
 def _trimmed(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,13 +1,13 @@
 """SPSS and Stata files, whose codes have labels."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from jaxbayes.data import tables
-from jaxbayes.data.declarations import THROUGH, ByColumn, Declarations
+from jaxbayes.data.declarations import THROUGH, Declarations
 from jaxbayes.data.value_labels import names_answers
 from jaxbayes.errors import InputError
 
@@ -16,10 +16,10 @@ def read_labelled(path: Path) -> pd.DataFrame:
     """Read the codes, with their labels beside them. What the file declares missing is a gap."""
     import pyreadstat
 
-    read: Any = pyreadstat.read_dta if path.suffix.lower() == ".dta" else pyreadstat.read_sav
+    read: Callable = pyreadstat.read_dta if path.suffix.lower() == ".dta" else pyreadstat.read_sav
     try:
         table, about = read(str(path), dates_as_pandas_datetime=True)
-        missing = _declared_missing(read(str(path), metadataonly=True, user_missing=True)[1])
+        declared = read(str(path), metadataonly=True, user_missing=True)[1]
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
     table, by_column = table.infer_objects(), {}
@@ -32,20 +32,15 @@ def read_labelled(path: Path) -> pd.DataFrame:
             code: text if text and uses[text.casefold()] == 1 else f"{text} ({code})".strip()
             for code, text in own.items()
         }
-    note = "Values that the file declares missing were read as gaps."
-    return Declarations(missing, value_labels=by_column, notes=[note]).on(table)
-
-
-def _declared_missing(about: Any) -> ByColumn:
-    """List SPSS's missing values and ranges, and Stata's labelled .a to .z as it exports them."""
     missing = {
-        name: [
-            THROUGH.join(dict.fromkeys(tables.labels([each["lo"], each["hi"]]))) for each in ranges
-        ]
-        for name, ranges in about.missing_ranges.items()
+        name: [THROUGH.join(dict.fromkeys(tables.labels([own["lo"], own["hi"]]))) for own in ranges]
+        for name, ranges in declared.missing_ranges.items()
     }
-    for name, labels in about.variable_value_labels.items():
-        if about.readstat_variable_types[name] != "string":
+    # Stata's labelled .a to .z, as it exports them.
+    for name, labels in declared.variable_value_labels.items():
+        if declared.readstat_variable_types[name] != "string":
             letters = [code for code in labels if isinstance(code, str)]
             missing.setdefault(name, []).extend(x for code in letters for x in (code, f".{code}"))
-    return {name: codes for name, codes in missing.items() if codes}
+    missing = {name: codes for name, codes in missing.items() if codes}
+    note = "Values that the file declares missing were read as gaps."
+    return Declarations(missing, value_labels=by_column, notes=[note]).on(table)

@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from jaxbayes.data.declarations import ADVICE
 from jaxbayes.data.files.cells import Cells
-from jaxbayes.data.files.headers import FIGURES, HEAD_ROWS, find_header
-from jaxbayes.data.files.margins import FOOT_ROWS, footnotes
+from jaxbayes.data.files.margins import FIGURES, FOOT_ROWS, HEAD_ROWS, find_header, footnotes
 from jaxbayes.data.tables import label
 from jaxbayes.errors import InputError, listing, require_known
 

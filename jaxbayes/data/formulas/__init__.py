@@ -9,11 +9,4 @@ from jaxbayes.data.formulas.syntax import (
     split_formula,
 )
 
-__all__ = [
-    "Design",
-    "Predictors",
-    "columns_of",
-    "covariate_text",
-    "expand_dot",
-    "split_formula",
-]
+__all__ = ["Design", "Predictors", "columns_of", "covariate_text", "expand_dot", "split_formula"]

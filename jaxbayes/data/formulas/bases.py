@@ -73,9 +73,9 @@ def ns(
         if not state:
             _place_knots(x, inner, knots, boundary_knots or (None, None), 3, state)
         first = 1 - intercept
-        bends = _b_splines(state["knots"], 3)(_bounds(state), 2)[:, first:]
-        straight = np.linalg.qr(bends.T, "complete")[0][:, 2:]
-        return _linear_beyond(_b_splines(state["knots"], 3, straight), x, state)
+        curvature = _b_splines(state["knots"], 3)(_bounds(state), 2)[:, first:]
+        null_space = np.linalg.qr(curvature.T, "complete")[0][:, 2:]
+        return _linear_beyond(_b_splines(state["knots"], 3, null_space), x, state)
 
     return Basis(range(1, inner + 2 + intercept), build)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -52,9 +53,8 @@ def count_columns(terms: Iterable[Term], values: Evaluated) -> int:
     """Count a design's columns before any is built, and refuse too many, as a person's id gives."""
     spanned: dict[frozenset[Factor], int] = {}
     for term in terms:
-        widths = {factor: _width(values[factor]) for factor in term}
         labelled = [factor for factor in term if _spans_intercept(values[factor])]
-        widths |= {factor: widths[factor] - 1 for factor in labelled}
+        widths = {factor: _width(values[factor]) - (factor in labelled) for factor in term}
         own = math.prod(widths.values())
         # A term also spans its margins: itself without some of its factors of labels.
         margins = (
@@ -88,6 +88,7 @@ def _built(spec: ModelSpec, values: Evaluated, rows: int) -> tuple[Values, Model
 
 
 def _codable(value: Value, rows: int) -> object:
+    numeric = partial(FactorValues, kind="numerical")
     match value:
         case Labels(codes, levels, contrast=(sums, reference)):
             base = levels[0 if reference is None else value.find(reference)]
@@ -95,20 +96,10 @@ def _codable(value: Value, rows: int) -> object:
             return C(pd.Categorical.from_codes(codes, levels), contrasts)
         case BooleanArray():
             sides = {"False": numbers(~value), "True": numbers(value)}
-            return FactorValues(
-                sides,
-                kind="numerical",
-                spans_intercept=True,
-                drop_field="False",
-                format_reduced="{name}",
-            )
+            return numeric(sides, spans_intercept=True, drop_field="False", format_reduced="{name}")
         case Basis(names, build, spans_intercept):
-            return FactorValues(
-                dict(zip(names, build().T, strict=True)),
-                kind="numerical",
-                spans_intercept=spans_intercept,
-                drop_field=names[0],
-            )
+            columns = dict(zip(names, build().T, strict=True))
+            return numeric(columns, spans_intercept=spans_intercept, drop_field=names[0])
     return np.broadcast_to(numbers(value), rows)
 
 

@@ -13,11 +13,12 @@ from formulaic import ModelSpec
 from numpy.typing import ArrayLike
 
 from jaxbayes.data import tables
-from jaxbayes.data.formulas import coding, functions, grammar, steps
+from jaxbayes.data.formulas import coding, functions, grammar
 from jaxbayes.data.formulas.coding import Evaluated
 from jaxbayes.data.formulas.evaluation import Evaluation
 from jaxbayes.data.formulas.factors import State, used_levels
 from jaxbayes.data.formulas.inputs import Learned, Levels, learn_inputs, read_inputs, values_of
+from jaxbayes.data.formulas.levels import steps_of
 from jaxbayes.data.formulas.syntax import Predictors
 from jaxbayes.data.formulas.terms import Factor, term_name
 from jaxbayes.data.formulas.values import Basis, Labels, Value, by_row
@@ -99,9 +100,8 @@ class Design:
 
         A fit of format 1 kept the dependent columns that its formula now leaves out.
         """
-        return np.asarray(
-            pd.DataFrame(coef, columns=names).reindex(columns=self.names, fill_value=0)
-        )
+        named = pd.DataFrame(coef, columns=names)
+        return np.asarray(named.reindex(columns=self.names, fill_value=0))
 
     @cached_property
     def factor_counts(self) -> dict[str, int]:
@@ -180,11 +180,10 @@ class Design:
 
     def steps_of(self, column: str, inputs: pd.DataFrame) -> dict[str, float] | None:
         """Give a value on each step, by name, if a column enters only by steps such as age > 65."""
-        return steps.steps_of(column, self.predictors, self._evaluation(inputs))
+        return steps_of(column, self.predictors.factors, self._evaluation(inputs))
 
     def _evaluation(self, inputs: pd.DataFrame) -> Evaluation:
-        columns = values_of(inputs, self.state)
-        return Evaluation(columns, deepcopy(self.state["transforms"]))
+        return Evaluation(values_of(inputs, self.state), deepcopy(self.state["transforms"]))
 
     def _coded(
         self, evaluation: Evaluation, rows: int, kept: Flags | None = None
@@ -202,9 +201,8 @@ class Design:
         whole, spec = self._coded(evaluation, rows, kept)
         if self.names == list(spec.column_names):
             return whole
-        matrix, extra = (
-            whole[:, spec.get_column_indices(list(own))] for own in (self.names, self.left_out)
-        )
+        matrix = whole[:, spec.get_column_indices(self.names)]
+        extra = whole[:, spec.get_column_indices(list(self.left_out))]
         weights = pd.DataFrame(self.left_out, self.names, dtype=float).fillna(0).to_numpy()
         sizes = abs(extra) + (1 + abs(matrix)) @ abs(weights)
         if (beyond := abs(extra - matrix @ weights) > ESTIMABLE_WITHIN * sizes).any():
@@ -218,10 +216,7 @@ class Design:
 
 
 def _evaluated(
-    factors: Iterable[Factor],
-    evaluation: Evaluation,
-    categories: Levels,
-    kept: Flags | None = None,
+    factors: Iterable[Factor], evaluation: Evaluation, categories: Levels, kept: Flags | None = None
 ) -> Evaluated:
     """Evaluate factors. Those of labels keep the categories that they had when first evaluated."""
     values = {}
@@ -260,9 +255,8 @@ def _learned_from_people(
     def repeated(value: Values | Labels) -> Value:
         return replace(value, codes=value.codes[rows]) if isinstance(value, Labels) else value[rows]
 
-    people = Evaluation(
-        {name: repeated(columns[name]) for each in factors for name in each.columns}, {}
-    )
+    used = {name for each in factors for name in each.columns}
+    people = Evaluation({name: repeated(columns[name]) for name in used}, {})
     values = _evaluated(factors, people, {})
     coding.count_columns((term for term in predictors.terms if {*term} <= {*values}), values)
     for value in values.values():

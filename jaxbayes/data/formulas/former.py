@@ -8,12 +8,13 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
-from formulaic import Formula
+from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 
 from jaxbayes.data import tables
+from jaxbayes.data.formulas.factors import State
 from jaxbayes.data.formulas.grammar import CONSTANTS_OF_OPTIONS
 from jaxbayes.data.formulas.syntax import Predictors
 from jaxbayes.errors import InputError
@@ -31,9 +32,8 @@ QUOTED, ALIAS = re.compile(r"`([^`]+)`"), re.compile(r"_column(\d+)_")
 def respelled(design: dict[str, Any]) -> tuple[dict[str, Any], Callable[[str], str]]:
     """Give a design's fields as they are written today, and a function that updates a name."""
     text, state = design["text"], design["state"]
-    former = _Former(
-        list(dict.fromkeys(QUOTED.findall(text))), design["levels"], state["transforms"]
-    )
+    quoted = list(dict.fromkeys(QUOTED.findall(text)))
+    former = _Former(quoted, design["levels"], state["transforms"])
     terms = former.terms(text)
     today = " + ".join(["0", *(":".join(term.values()) or "1" for term in terms)])
     today = today.removeprefix("0 + 1 + ")
@@ -57,7 +57,7 @@ def respelled(design: dict[str, Any]) -> tuple[dict[str, Any], Callable[[str], s
     def renamed(name: str) -> str:
         return pattern.sub(lambda found: names.get(found[0], ""), name)
 
-    def rekeyed(fields: dict[str, Any]) -> dict[str, Any]:
+    def rekeyed[Own](fields: dict[str, Own]) -> dict[str, Own]:
         return {_name(former.factor(key)[0]): own for key, own in fields.items()}
 
     left_out = design.get("left_out", {})
@@ -88,7 +88,7 @@ class _Former:
 
     quoted: list[str]
     levels: dict[str, list[str]]
-    transforms: dict[str, Any]
+    transforms: dict[str, State]
 
     def readable(self, code: str) -> str:
         return ALIAS.sub(lambda found: self.quoted[int(found[1])], code)
@@ -99,10 +99,9 @@ class _Former:
 
     def terms(self, text: str) -> list[dict[str, str]]:
         """Give each term's factors, from their code to today's spelling."""
+        aliased = QUOTED.sub(lambda found: f" _column{self.quoted.index(found[1])}_ ", text)
         try:
-            parsed: Any = Formula(
-                QUOTED.sub(lambda found: f" _column{self.quoted.index(found[1])}_ ", text)
-            )
+            parsed = cast(SimpleFormula, Formula(aliased))
             terms = [[each.expr for each in term.factors if each.expr != "1"] for term in parsed]
         except (FormulaicError, SyntaxError, AttributeError) as error:
             raise InputError(f"Cannot read the saved formula {text!r}.") from error
@@ -161,9 +160,8 @@ class _Former:
             used[0] = f"as.logical({used[0]})"
         used += [f"{each.arg}={self.expression(each.value)[0]}" for each in node.keywords]
         # A knot could sit on the upper bound, where only formulaic's own B-splines are as fitted.
-        knots = (
-            self.transforms.get(ast.unparse(node), {}).get("knots", [0]) if name == "bs" else [0]
-        )
+        learned = self.transforms.get(ast.unparse(node), {}) if name == "bs" else {}
+        knots = learned.get("knots", [0])
         if knots.count(knots[-1]) > 4 and "extrapolation" not in ast.unparse(node):
             used.append("extrapolation='raise'")
         spelling = f"{function}({', '.join(used)})"

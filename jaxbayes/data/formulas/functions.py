@@ -4,7 +4,6 @@ import difflib
 import inspect
 from collections.abc import Callable
 from functools import cache, partial, reduce
-from typing import Any
 
 import numpy as np
 
@@ -37,9 +36,8 @@ def _of_numbers(function: Callable[..., Values]) -> Callable[[Value], Value]:
 
 
 def _across(function: Callable[..., Values]) -> Callable[..., Value]:
-    return lambda first, second, *more: reduce(
-        partial(elementwise, function), (first, second, *more)
-    )
+    pairwise = partial(elementwise, function)
+    return lambda first, second, *more: reduce(pairwise, (first, second, *more))
 
 
 def _log(x: Value, base: Value = np.e) -> Value:
@@ -134,9 +132,8 @@ def bind(call: Call) -> tuple[Callable[..., Value], list[tuple[str, Node]]]:
             raise InputError(f"{name}() takes {takes}, and not {key!r}. To compare, write ==.")
         named[plain] = node
     # As in R, arguments without a name fill the places that the named ones leave.
-    free = [
-        each for each in parameters if each.name not in named and each.kind != each.KEYWORD_ONLY
-    ]
+    unnamed = (each for each in parameters if each.name not in named)
+    free = [each for each in unnamed if each.kind != each.KEYWORD_ONLY]
     open_ended = bool(free) and free[-1].kind == free[-1].VAR_POSITIONAL
     places = [each.name for each in free[: len(free) - open_ended]]
     if len(call.arguments) > len(places) and not open_ended:
@@ -160,7 +157,7 @@ def parameters_of(function: Callable[..., Value]) -> dict[str, inspect.Parameter
     return dict(inspect.signature(function).parameters)
 
 
-def checked_option(name: str, value: Any) -> Any:
+def checked_option(name: str, value: Value) -> object:
     """Take an argument as the kind that its name calls for, whatever the function."""
     if name not in OPTIONS or value is None:
         return value
@@ -202,7 +199,7 @@ def _contrast(name: str, value: Value) -> Contrast:
     return value
 
 
-OPTIONS: dict[str, Callable[[str, Any], Any]] = {
+OPTIONS: dict[str, Callable[[str, Value], object]] = {
     **dict.fromkeys(["df", "degree", "ddof"], _count),
     **dict.fromkeys(["raw", "intercept", "ordered", "right", "include_lowest", "na_rm"], _flag),
     **dict.fromkeys(["lower_bound", "upper_bound", "digits", "start", "to", "by"], _number),

@@ -227,11 +227,8 @@ class _Parser:
         arguments, keywords = [], []
         self.open_calls += 1
         while not self.take(closing):
-            if (
-                self.tokens[-1][0] == "name"
-                and self.tokens[-2][1] == "="
-                and function not in CLOSING
-            ):
+            is_keyword = self.tokens[-1][0] == "name" and self.tokens[-2][1] == "="
+            if is_keyword and function not in CLOSING:
                 key, _ = self.tokens.pop()[1], self.tokens.pop()
                 keywords.append((key, self.option()))
             else:

@@ -91,7 +91,18 @@ def linear_predictor(
 ) -> LinearPredictor:
     """Build a formula's design on the `kept` rows, each of which stands for `weights` people.
 
-    A column under the default prior is left out if it is a combination of earlier ones.
+    A column under the default prior is left out if it is aliased: a combination of earlier ones.
+
+    Args:
+        text: The right-hand side of a formula.
+        table: A table whose columns have been read as `formula_kinds` says.
+        kept: Flags the rows to use, which have no gaps.
+        prior: The prior of the coefficients.
+        weights: One for each kept row. By default, 1.
+
+    Example:
+        own = linear_predictor("age + sex", table, np.ones(len(table), bool), Prior())
+        predictor = own.matrix @ own.coordinates.to_coef @ position
     """
     design, matrix, factors = Design.learn(text, table, kept, weights)
     weights = np.ones(len(matrix)) if weights is None else weights
@@ -110,10 +121,11 @@ def linear_predictor(
     left_out = columns.dependent(default | is_intercept)
     present = ~np.isin(np.arange(len(default)), list(left_out))
     notes, cautions = _left_out_in_words(design, left_out)
-    if not default.all() and len(matrix) > len(default) and (tied := columns.dependent(present)):
+    aliased = columns.dependent(present) if not default.all() and len(matrix) > len(default) else {}
+    if aliased:
         cautions.append(
-            f"Only the prior tells these effects apart: {_combinations(design, tied)}. Consider "
-            f"leaving them out."
+            f"Only the prior tells these effects apart: {_combinations(design, aliased)}. "
+            f"Consider leaving them out."
         )
 
     # Each row of `root` combines the standardised coefficients, and has a unit normal prior.
@@ -122,9 +134,9 @@ def linear_predictor(
     root = np.vstack([root * ~is_intercept, is_intercept / (prior.centre or (0, 1))[1]])
     target = root[:, is_intercept].sum(1) * (prior.centre or (0, 1))[0]
     # The part of those rows that bears on the default columns is their prior given the others.
-    turn = np.linalg.qr(root[:, default & present])[0].T
-    root = np.vstack([turn @ root, columns.to_coef[~default] / own_sd[~default, None]])
-    target = np.concatenate([turn @ target, (own_mean / own_sd)[~default]])
+    rotation = np.linalg.qr(root[:, default & present])[0].T
+    root = np.vstack([rotation @ root, columns.to_coef[~default] / own_sd[~default, None]])
+    target = np.concatenate([rotation @ target, (own_mean / own_sd)[~default]])
 
     data_root = np.sqrt(prior.row_information * weights.sum()) * columns.root
     sampled = present & ~(is_intercept & (prior.centre is None))
@@ -163,9 +175,9 @@ def _whiten(prior_root: Values, target: Values, data_root: Values) -> tuple[Valu
     if not size:
         return np.zeros((0, 0)), np.zeros(0), np.zeros(0)
     whiten = solve_triangular(triangular_root(np.vstack([data_root, prior_root])), np.eye(size))
-    turn, strengths, axes = np.linalg.svd(prior_root @ whiten, full_matrices=False)
-    strengths = np.maximum(strengths, 1e-15)
-    return whiten @ axes.T, turn.T @ target / strengths, 1 / strengths
+    rotation, singular, axes = np.linalg.svd(prior_root @ whiten, full_matrices=False)
+    singular = np.maximum(singular, 1e-15)
+    return whiten @ axes.T, rotation.T @ target / singular, 1 / singular
 
 
 def _left_out_in_words(

@@ -4,15 +4,15 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from pandas.arrays import BooleanArray
 
 from jaxbayes.data import tables
-from jaxbayes.data.tables import Values
+from jaxbayes.data.tables import Positions, Values
 from jaxbayes.errors import InputError, listing, require_known
 
 ARITHMETIC = {
@@ -43,7 +43,7 @@ class Labels:
         value_labels: The level that each code of an SPSS or Stata file stands for.
     """
 
-    codes: NDArray[np.intp]
+    codes: Positions
     levels: list[str]
     ordered: bool = False
     declared: bool = False
@@ -56,7 +56,7 @@ class Labels:
         numerals = pd.to_numeric(pd.Series(self.levels, dtype=object), "coerce").to_numpy(float)
         return None if np.isnan(numerals).any() else numerals
 
-    def spread(self, by_level: Any) -> Values:
+    def spread(self, by_level: ArrayLike) -> Values:
         """Give each row the number of its level."""
         return np.append(np.asarray(by_level, float), np.nan)[self.codes]
 
@@ -67,16 +67,13 @@ class Labels:
         places = np.append(places_among(self.levels, levels), -1)
         return replace(self, codes=places[self.codes], levels=levels)
 
-    def find(self, value: "Constant") -> int:
+    def find(self, value: object) -> int:
         """Locate the level that a constant names, or refuse it."""
         name = tables.label(value)
-        by_label, by_code = (
-            int(places_among([each], self.levels)[0])
-            for each in (name, self.value_labels.get(name, name))
-        )
-        if (place := by_code if by_label < 0 else by_label) < 0:
-            require_known(tables.label(value), self.levels, "level")
-        return place
+        for spelling in (name, self.value_labels.get(name, name)):
+            if (place := int(places_among([spelling], self.levels)[0])) >= 0:
+                return place
+        return self.levels.index(require_known(name, self.levels, "level"))
 
 
 class Basis(NamedTuple):
@@ -92,15 +89,12 @@ type Constant = float | str | bool | None
 type Value = Constant | tuple[Constant, ...] | Values | BooleanArray | Labels | Basis | Contrast
 
 
-def places_among(labels: list[str], levels: list[str]) -> NDArray[np.intp]:
+def places_among(labels: list[str], levels: list[str]) -> Positions:
     """Locate labels among levels, with -1 for none. If need be, 1 is 1.0 and TRUE is True."""
 
     def meaning(label: str) -> str:
-        return (
-            label.casefold()
-            if label in ("TRUE", "True", "FALSE", "False")
-            else label.removesuffix(".0")
-        )
+        is_truth = label in ("TRUE", "True", "FALSE", "False")
+        return label.casefold() if is_truth else label.removesuffix(".0")
 
     exact = {level: place for place, level in enumerate(levels)}
     if exact.keys() >= set(labels):
@@ -131,12 +125,12 @@ def numbers(value: Value) -> Values:
     return np.asarray(value, float)
 
 
-def listed(value: Any) -> tuple[Any, ...]:
+def listed(value: Value) -> tuple[Value, ...]:
     """Take one constant or several as several."""
     return value if is_list(value) else (value,)
 
 
-def is_list(value: Value) -> bool:
+def is_list(value: Value) -> TypeGuard[tuple[Constant, ...]]:
     """Say whether a value is several constants, as from c()."""
     return type(value) is tuple
 
@@ -146,7 +140,7 @@ def by_row(value: Value) -> bool:
     return isinstance(value, np.ndarray | BooleanArray | Labels | Basis)
 
 
-def elementwise(function: Callable[..., Any], *values: Value) -> Value:
+def elementwise(function: Callable[..., Values], *values: Value) -> Value:
     """Apply a function of numbers to rows, or to constants."""
     several = any(map(is_list, values))
     if several and any(map(by_row, values)):
@@ -156,7 +150,7 @@ def elementwise(function: Callable[..., Any], *values: Value) -> Value:
 
 
 def condition(value: Value) -> BooleanArray | bool:
-    """Take a value as true or false. Any number but 0 is true."""
+    """Take a value as true or false. Every number but 0 is true."""
     if isinstance(value, Labels) and {*map(str.casefold, value.levels)} <= {"true", "false"}:
         value = value.spread([level.casefold() == "true" for level in value.levels])
     return value if isinstance(value, BooleanArray) else compare("!=", numbers(value) + 0, 0)
@@ -208,7 +202,7 @@ def sequence(first: float, last: float, by: float | None = None) -> tuple[float,
     return tuple((first + by * np.arange(int(steps + 1e-10) + 1)).tolist())
 
 
-def _comparable(side: Labels, other: Any, equality: bool) -> tuple[Value, Value]:
+def _comparable(side: Labels, other: Value, equality: bool) -> tuple[Value, Value]:
     """Give numbers that compare as some labels and another value do."""
     if isinstance(other, Labels):
         if (equality and (side.numerals is None or other.numerals is None)) or (
@@ -229,7 +223,7 @@ def _comparable(side: Labels, other: Any, equality: bool) -> tuple[Value, Value]
     return side.spread(side.numerals), other
 
 
-def _level_or_none(labels: Labels, value: Constant) -> int:
+def _level_or_none(labels: Labels, value: Value) -> int:
     """A number that no row has is in order, as in 1:10. Such a text is a slip of the pen."""
     if isinstance(value, str) or labels.numerals is None:
         return labels.find(value)

@@ -1,5 +1,7 @@
 """Values that look like missing codes, such as an age of 999, which the user must declare."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
@@ -23,7 +25,7 @@ _OTHERS += [int(digit * length) for digit in "678" for length in _LENGTHS]
 # One of these is telling enough alone. The others must be repeated, or have many rows beside them.
 TELLING = np.array([-9, *_NINES, *_LIMITS, *np.negative([*_NINES, *_LIMITS])])
 CODES = np.unique([*TELLING, *_OTHERS, *np.negative(_OTHERS), *range(-6, 0)])
-# Any value is suspect if it is repeated, and so many times the size of the rest.
+# Every value is suspect if it is repeated, and so many times the size of the rest.
 FAR, FEWEST_SIZES = 10, 5
 # A new value is no code unless it is so many times the size of the fitted ones, or below them.
 NEAREST_CODE = 1.25
@@ -41,9 +43,8 @@ def likely_codes(table: pd.DataFrame, kinds: Kinds, fitted: Fitted | None = None
     numeric = [name for name in kinds if name in dtypes and dtypes[name].kind in "iuf"]
     suspect = {name: _among(table[name], name) for name in _suspects(table, numeric)}
     found: ByColumn = {}
-    for name, codes in (
-        _beside_fit(table, numeric, suspect, fitted) if fitted else suspect
-    ).items():
+    suspect = _beside_fit(table, numeric, suspect, fitted) if fitted else suspect
+    for name, codes in suspect.items():
         # Occasions are often numbered 1, 2, 3 and 9, and a site or a person may be 99.
         if kinds[name] is Kind.DATE:
             codes = codes[abs(codes) > 900]
@@ -83,8 +84,8 @@ def refuse_likely_codes(table: pd.DataFrame, kinds: Kinds, fitted: Fitted | None
     def place(name: str, values: list[str]) -> str:
         positions, names = tables.distinct(table[name])
         own = labels.get(name, {})
-        flags = [each in values or own.get(each) in values for each in names]
-        rows = tables.rows_named(np.append(flags, False)[positions])
+        flags = np.array([each in values or own.get(each) in values for each in names])
+        rows = tables.rows_named(flags, positions)
         return f"{name!r} holds {' and '.join(map(repr, values))} ({rows})"
 
     shown = dict(list(found.items())[:20])
@@ -111,13 +112,10 @@ def _suspects(table: pd.DataFrame, names: list[str]) -> list[str]:
     apart = (small.sum(0) > (first > 0).sum(0) / 2) & ~(~small & (first < top / 2)).any(0)
     flags = np.isin(ends, CODES).any(0) | apart
     no_age, zero = (ends[0] < 0) | (ends[1] > OLDEST), (ends[0] == 0) & (ends[1] > FEWEST_OTHERS)
-    return [
-        name
-        for name, flag, odd, empty in zip(
-            names, flags.tolist(), no_age.tolist(), zero.tolist(), strict=True
-        )
-        if flag or (odd and is_age(name)) or (empty and has_words(NEVER_ZERO, name))
-    ]
+    for at in np.flatnonzero(~flags & (no_age | zero)):
+        name = names[at]
+        flags[at] = (no_age[at] and is_age(name)) or (zero[at] and has_words(NEVER_ZERO, name))
+    return list(compress(names, flags))
 
 
 def _beside_fit(
@@ -131,7 +129,7 @@ def _beside_fit(
     least, most = extremes(table, names)[..., 0]
     size = np.fmax(abs(spans.low), abs(spans.high))
     odd = (np.fmax(-least, most) > size * NEAREST_CODE) | ((least <= 0) & (least < spans.low))
-    values = as_matrix(table, [name for name, flag in zip(names, odd, strict=True) if flag])
+    values = as_matrix(table, list(compress(names, odd)))
     coded = np.zeros(len(names), bool)
     coded[odd] = np.isin(values, [0, *CODES]).any(0)
     for at, (name, flag) in enumerate(zip(names, coded.tolist(), strict=True)):
@@ -161,9 +159,8 @@ def _far_beyond(values: Values, span: Span, name: str) -> Flags:
 def _among(cells: pd.Series, name: str = "") -> Values:
     tally = cells.value_counts(sort=False).sort_index()
     values, counts = tally.index.to_numpy(float), tally.to_numpy(int)
-    found = _at_ends(values, counts, has_words(LONG_TAILED, name)) | _far_and_repeated(
-        values, counts
-    )
+    found = _at_ends(values, counts, has_words(LONG_TAILED, name))
+    found |= _far_and_repeated(values, counts)
     if is_age(name):
         found |= _impossible_ages(values, counts)
     rest = values[~found & (values != 0)]

@@ -31,7 +31,7 @@ class Span(NamedTuple):
     @classmethod
     def of(cls, table: pd.DataFrame, names: Sequence[str]) -> Self:
         """Outline some columns. Those that hold no numbers get no bounds."""
-        numeric = set(numeric_columns(table, names))
+        numeric = {name for name, dtype in tables.dtypes(table).items() if dtype.kind in "iuf"}
         at = [at for at, name in enumerate(names) if name in numeric]
         figures = np.full((len(cls._fields), len(names)), np.nan)
         if at and len(table) >= privacy.FEWEST_ROWS:
@@ -52,12 +52,6 @@ class Span(NamedTuple):
     def at(self, places: int | list[int]) -> Self:
         """Take one column, or some."""
         return type(self)(*(field[places] for field in self))
-
-
-def numeric_columns(table: pd.DataFrame, names: Sequence[str]) -> list[str]:
-    """Pick the names of those columns that the table has as numbers."""
-    dtypes = tables.dtypes(table)
-    return [name for name in names if name in dtypes and dtypes[name].kind in "iuf"]
 
 
 def as_matrix(table: pd.DataFrame, names: Sequence[str]) -> Values:
@@ -101,9 +95,5 @@ def _outlined(lows: Values, highs: Values) -> list[Values]:
     def shared(blocks: Values, end: Values) -> Values:
         return np.asarray((blocks == end[:, None]).sum(1) >= BLOCKS / 4, float)
 
-    return [
-        0 - widened(-low, -least),
-        widened(high, most),
-        shared(lows, least),
-        shared(highs, most),
-    ]
+    bounds = 0 - widened(-low, -least), widened(high, most)
+    return [*bounds, shared(lows, least), shared(highs, most)]

@@ -52,9 +52,8 @@ def refuse_summaries(table: pd.DataFrame) -> None:
         _refuse_matrix(table.iloc[:, numeric].to_numpy(float, na_value=np.nan))
     if len(table) <= FEWEST_ROWS:
         return
-    numbers, text = (
-        table.iloc[:, at] for at in (numeric[:PROBED_COLUMNS], np.flatnonzero(kinds == "O")[:3])
-    )
+    numbers = table.iloc[:, numeric[:PROBED_COLUMNS]]
+    text = table.iloc[:, np.flatnonzero(kinds == "O")[:3]]
     rows = np.arange(len(table))
     # Gaps and constant columns make NaN, which matches nothing.
     with np.errstate(all="ignore"):
@@ -117,10 +116,8 @@ class _Rows:
             at = np.flatnonzero(words.str.fullmatch(HEADED.format("|".join(HEADINGS.values()))))
             rare = words.iloc[at].map(words.iloc[at].value_counts()) <= max(1, len(words) / 10)
             at = at[rare.to_numpy(bool)]
-            found |= {
-                int(row): (words, words.iloc[row])
-                for row in (*at[:FOOTER_ROWS], *np.intersect1d(at, last))
-            }
+            for row in (*at[:FOOTER_ROWS], *np.intersect1d(at, last)):
+                found[int(row)] = words, words.iloc[row]
         return found
 
     def _statistic(self, at: int, headed: tuple[pd.Series, str] | None) -> str:
@@ -224,18 +221,9 @@ def _heads(pattern: str, heading: str) -> bool:
 def _moments(columns: Values | list[Values]) -> Values:
     """Give the count, sum, sum of squares, least and greatest of each column."""
     filled = (each[np.isfinite(each)] for each in columns)
-    return np.array(
-        [
-            [
-                len(each),
-                each.sum(),
-                each @ each,
-                each.min(initial=np.inf),
-                each.max(initial=-np.inf),
-            ]
-            for each in filled
-        ]
-    ).T
+    return np.transpose(
+        [(len(x), x.sum(), x @ x, x.min(initial=np.inf), x.max(initial=-np.inf)) for x in filled]
+    )
 
 
 def _quantiles(columns: Values, shares: float | list[float]) -> Values:
