@@ -11,6 +11,7 @@ import pandas as pd
 from jaxbayes.cli.config import Section
 from jaxbayes.data import wording
 from jaxbayes.data.declarations import Declarations, as_toml, toml
+from jaxbayes.data.names import REPEAT
 from jaxbayes.data.reading import read_table
 from jaxbayes.data.screening.codes import likely_codes
 from jaxbayes.data.suggesting import Columns
@@ -28,6 +29,8 @@ def starter_config(kind: type[TableSpecification], table: pd.DataFrame, source: 
     lines += [f"#   {toml(name)}: {_describe(table[name])}" for name in table.columns[:MOST_LISTED]]
     if table.shape[1] > MOST_LISTED:
         lines.append("#   ...")
+    if any(map(REPEAT.search, table.columns)):
+        lines.append("# Columns that share a name are not used. To use one, give it its own name.")
     lines += ["", "[data]", *(f"{name} = {toml(value)}" for name, value in source.items())]
     lines += [
         *_missing_lines(kind, guessed, table),

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaxbayes.data import choosing, dates, tables
 from jaxbayes.data.columns import Kind, typed
-from jaxbayes.data.names import CLOCK, PERSON, TRAIT
+from jaxbayes.data.names import CLOCK, PERSON, REPEAT, TRAIT
 from jaxbayes.data.outcomes import event_label
 from jaxbayes.data.screening.codes import likely_codes
 from jaxbayes.errors import InputError
@@ -21,7 +21,8 @@ class Columns:
     """A table's columns by kind. Each is handed out once."""
 
     def __init__(self, table: pd.DataFrame) -> None:
-        self.table, self.free = table, list(table.columns)
+        # A model refuses a column whose name is repeated.
+        self.table, self.free = table, [name for name in table if not REPEAT.search(name)]
         # An export's dates can still be a diary's time.
         self.remove([name for name in choosing.exported(table) if not dates.are_dates(table[name])])
 

@@ -58,6 +58,16 @@ def test_init_declares_value_labels_that_mean_no_answer(model, people, command):
     assert died[:3].isna().all() and (died[3:] == "Yes").equals(table.died[3:] == 1)
 
 
+@pytest.mark.parametrize("model", ["GaussianGraph", "BinaryRegression", "HierarchicalVAR"])
+def test_init_guesses_no_column_whose_name_is_repeated(model, people, saved, command):
+    table = pd.concat([people.rename(columns={"who": "subject"}), people[["mood"]] ** 2], axis=1)
+    command("init", model, saved(table), "--out", path := Path("job.toml"))
+    text = path.read_text("utf-8")
+    assert "mood" not in str(tomllib.loads(text)["model"]) and "share a name" in text
+    job = read_config(path)
+    assert "age" in job.model.prepare(job.table).model.used_columns()
+
+
 def test_codes_are_declared_once_for_patients_and_their_features(people, saved, config):
     patients = people[["time", "died", "age"]].assign(id=[f"1.{row}" for row in range(120)])
     patients.loc[0, "age"] = 999
