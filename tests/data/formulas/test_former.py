@@ -46,7 +46,7 @@ def test_a_saved_design_gives_the_columns_that_it_was_fitted_to(text, table, lea
 
 def with_formula(saved, folder, text, names):
     """Copy a saved fit of as many coefficients, as if it had been fitted with another formula."""
-    path = shutil.copy(HERE.parent / "saved" / saved, folder)
+    path = shutil.copy(HERE.parents[1] / "saved" / saved, folder)
     with h5netcdf.File(path, "a") as file:
         header = json.loads(file["jaxbayes"].attrs["header"])
         header["model"] |= {"formula": f"y ~ {text}", "priors": {names[1]: [0, 1]}}
