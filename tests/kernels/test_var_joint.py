@@ -65,8 +65,8 @@ def var_z(lags, has_means, dtype="float32"):
     for row in np.flatnonzero(PLACE >= 0):
         apart[..., row] = normal(rng, noise if modelled[row] else initial)
         if modelled[row]:
-            sources = np.hstack([apart[..., row - lag - 1] for lag in range(lags)])
-            apart[..., row] += (own[:, person[row]] @ sources[..., None])[
+            lagged = np.hstack([apart[..., row - lag - 1] for lag in range(lags)])
+            apart[..., row] += (own[:, person[row]] @ lagged[..., None])[
                 ..., 0
             ] + slopes * covariate[row]
     values = paged((apart + (levels - offset)[:, person].mT) * (PLACE >= 0))
@@ -122,5 +122,5 @@ def test_kernel_keeps_the_joint_distribution(lags, has_means, dtype):
 
 
 def test_kernel_that_accepts_every_wishart_proposal_fails(plant):
-    plant(means, "_log_inflation", lambda precisions: 0 * precisions[:, 0, 0])
+    plant(means, "_log_hadamard_ratio", lambda precisions: 0 * precisions[:, 0, 0])
     assert var_z(1, False) > LIMIT

@@ -1,4 +1,10 @@
-"""Missing values, drawn given the rows before and after them."""
+"""Data augmentation: missing values, drawn given the rows before and after them.
+
+Single values are overrelaxed (Adler 1981), and a mean shifts with its missing values in a group
+move (Liu and Sabatti 2000).
+"""
+
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -6,16 +12,28 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxbayes_kernels.draws import open_uniform, standard_normal
-from jaxbayes_kernels.var.model import Diary, Pages, VarData, VarState, shifted, sources
+from jaxbayes_kernels.var import model
+from jaxbayes_kernels.var.model import Diary, Pages, VarData, VarState, shifted
 
-# Overshooting makes up for drawing one series, and one row, at a time.
-RELAXATION = -0.3
+# Overrelaxation makes up for drawing one series, and one row, at a time.
+OVERRELAXATION = -0.3
 
 
-def impute(key: PRNGKeyArray, state: VarState, diary: Diary) -> Pages:
+def fill(key: PRNGKeyArray, state: VarState, data: VarData, shift: bool) -> VarState:
+    """Update the missing values, after a `shift` of the means, and form the cross-products anew."""
+    assert data.diary is not None
+    people, series, width = state.subject_coef.shape
+    if shift:
+        state = shift_means(jax.random.fold_in(key, 1), state, data)
+    values = impute(key, state, data)
+    moments = model.moments_of(values, data.diary, width // series, people)
+    return state._replace(values=values, moments=moments)
+
+
+def impute(key: PRNGKeyArray, state: VarState, data: VarData) -> Pages:
     """Move every missing value. Rows more than `lags` apart are independent, and move together."""
-    assert state.values is not None
-    shared, coef = state.population, state.subject_coef[diary.owner]
+    assert state.values is not None and data.diary is not None
+    shared, diary, coef = state.population, data.diary, state.subject_coef[data.diary.owner]
     pages, series, length = state.values.shape
     lags = coef.shape[-1] // series
     mean = state.subject_mean[diary.owner, :, None]
@@ -23,46 +41,41 @@ def impute(key: PRNGKeyArray, state: VarState, diary: Diary) -> Pages:
 
     # A row's value enters its own residual and those of the next `lags` rows, each by a matrix.
     own = jnp.broadcast_to(jnp.eye(series), (pages, series, series))
-    entries = jnp.stack([own, *jnp.split(-coef, lags, -1)], 1)
-    weighed = entries.mT @ shared.noise
-    curvatures = jnp.concatenate([weighed @ entries, own[:, None] @ shared.initial], 1)
+    jacobians = jnp.stack([own, *jnp.split(-coef, lags, -1)], 1)
+    weighted = jacobians.mT @ shared.noise
+    curvatures = jnp.concatenate([weighted @ jacobians, own[:, None] @ shared.initial], 1)
     counted = [diary.modelled, *(shifted(diary.modelled, -lag) for lag in range(1, lags + 1))]
     weights = jnp.stack([*counted, diary.first], 1)
-    normals = standard_normal(
-        open_uniform(key, (lags + 1, pages, series, length // (lags + 1)), mean.dtype)
-    )
+    uniform = open_uniform(key, (lags + 1, pages, series, length // (lags + 1)), mean.dtype)
+    normals = standard_normal(uniform)
 
-    def update(turn: int, values: Pages) -> Pages:
+    def update(values: Pages, turn: int) -> Pages:
         def chosen(rows: Array) -> Array:
             return rows[..., turn :: lags + 1]
 
-        apart = values - mean
-        residual = _residual(apart, coef, effects, diary)
+        deviation = values - mean
+        residual = _residual(deviation, coef, effects, diary)
         ahead = [residual, *(shifted(residual, -lag) for lag in range(1, lags + 1))]
-        slope = sum(weighed[:, lag] @ chosen(rows) for lag, rows in enumerate(ahead))
-        slope += shared.initial @ chosen(apart * diary.first[:, None])
+        slope = sum(weighted[:, lag] @ chosen(rows) for lag, rows in enumerate(ahead))
+        slope += shared.initial @ chosen(deviation * diary.first[:, None])
         weight, missing = chosen(weights), chosen(diary.missing)
 
         def one_series(at: Array, steps: Array) -> Array:
             rows = curvatures[:, :, at]
             precision = jnp.maximum((weight * rows[:, :, at, None]).sum(1), 1e-20)
-            force = -slope[:, at] - (weight * (rows @ steps)).sum(1)
-            noise = jnp.sqrt((1 - RELAXATION**2) * precision) * normals[turn, :, at]
-            step = ((1 - RELAXATION) * force + noise) / precision
+            gradient = -slope[:, at] - (weight * (rows @ steps)).sum(1)
+            noise = jnp.sqrt((1 - OVERRELAXATION**2) * precision) * normals[turn, :, at]
+            step = ((1 - OVERRELAXATION) * gradient + noise) / precision
             return lax.dynamic_update_index_in_dim(steps, jnp.where(missing[:, at], step, 0), at, 1)
 
         steps = lax.fori_loop(0, series, one_series, jnp.zeros_like(slope))
-        return values + lax.pad(
-            steps, jnp.zeros((), steps.dtype), [(0, 0, 0)] * 2 + [(turn, lags - turn, lags)]
-        )
+        spacing = [(0, 0, 0), (0, 0, 0), (turn, lags - turn, lags)]
+        return values + lax.pad(steps, jnp.zeros((), steps.dtype), spacing)
 
-    values = state.values
-    for turn in range(lags + 1):
-        values = update(turn, values)
-    return values
+    return reduce(update, range(lags + 1), state.values)
 
 
-def carry_means(key: PRNGKeyArray, state: VarState, data: VarData) -> VarState:
+def shift_means(key: PRNGKeyArray, state: VarState, data: VarData) -> VarState:
     """Move each person's mean of one series, and its missing values with it.
 
     Where most of a series is missing, the mean and those values otherwise hold each other still.
@@ -80,19 +93,17 @@ def carry_means(key: PRNGKeyArray, state: VarState, data: VarData) -> VarState:
     picked = jax.nn.one_hot(chosen, series, dtype=uniform.dtype)
     # Only the observed values then change their distance from the mean.
     direction, coef = seen * picked[diary.owner, :, None], state.subject_coef[diary.owner]
-    apart = state.values - state.subject_mean[diary.owner, :, None]
+    deviation = state.values - state.subject_mean[diary.owner, :, None]
     change = _residual(direction, coef, 0, diary)
-    residual = _residual(apart, coef, _effects(state, diary), diary)
-    weighed, first = shared.noise @ change, shared.initial @ direction * diary.first[:, None]
+    residual = _residual(deviation, coef, _effects(state, diary), diary)
+    weighted, first = shared.noise @ change, shared.initial @ direction * diary.first[:, None]
     level, between = state.subject_mean + data.offset - shared.mean, picked @ shared.between
-    precision = (by_person(weighed * change + first * direction) + between * picked).sum(1)
-    pull = (by_person(weighed * residual + first * apart) - between * level).sum(1)
-    size = (pull + standard_normal(uniform[:, 0]) * jnp.sqrt(precision)) / precision
+    precision = (by_person(weighted * change + first * direction) + between * picked).sum(1)
+    gradient = (by_person(weighted * residual + first * deviation) - between * level).sum(1)
+    size = (gradient + standard_normal(uniform[:, 0]) * jnp.sqrt(precision)) / precision
     step = picked * size[:, None]
-    return state._replace(
-        subject_mean=state.subject_mean + step,
-        values=state.values + diary.missing * step[diary.owner, :, None],
-    )
+    values = state.values + diary.missing * step[diary.owner, :, None]
+    return state._replace(subject_mean=state.subject_mean + step, values=values)
 
 
 def _effects(state: VarState, diary: Diary) -> ArrayLike:
@@ -100,6 +111,7 @@ def _effects(state: VarState, diary: Diary) -> ArrayLike:
     return coef @ diary.covariates if coef.size else 0
 
 
-def _residual(apart: Pages, coef: Array, effects: ArrayLike, diary: Diary) -> Pages:
+def _residual(deviation: Pages, coef: Array, effects: ArrayLike, diary: Diary) -> Pages:
     lags = coef.shape[-1] // coef.shape[-2]
-    return (apart - coef @ sources(apart, lags) - effects) * diary.modelled[:, None]
+    predicted = coef @ model.lagged_values(deviation, lags)
+    return (deviation - predicted - effects) * diary.modelled[:, None]

@@ -1,31 +1,24 @@
-"""The tuned Gibbs kernel, and the same moves for people outside a fit."""
+"""A collapsed Gibbs sampler for the hierarchical VAR, and the same moves for people outside a fit.
+
+The model extends that of Lu, Zheng, Cleveland, Burton and Madigan (2018). docs/algorithms/var.md
+derives each move.
+"""
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from jaxbayes_kernels.contract import Block, Info, Kernel, Record, Untuned
+from jaxbayes_kernels.contract import Block, Kernel, Record, Untuned
 from jaxbayes_kernels.draws import inverse, open_uniform
 from jaxbayes_kernels.following import follow
-from jaxbayes_kernels.var import coefficients, gaps
+from jaxbayes_kernels.var import coefficients, gaps, model
 from jaxbayes_kernels.var.means import draw_locations, draw_precisions
-from jaxbayes_kernels.var.model import (
-    Centred,
-    Population,
-    Shrinkage,
-    VarData,
-    VarState,
-    centred,
-    current_moments,
-    moments_of,
-    named,
-    shifted,
-)
+from jaxbayes_kernels.var.model import Population, Shrinkage, VarData, VarState
 
+type Move = Callable[[PRNGKeyArray, VarState, VarData], VarState]
 # The draws of people's effects and means, if they are in the fit.
 type Known = tuple[Array, Array] | None
 
@@ -34,48 +27,32 @@ type Known = tuple[Array, Array] | None
 def var_kernel(
     lags: int, means: bool, has_gaps: bool, sparse: bool = False
 ) -> Kernel[VarState, VarData, Untuned]:
-    """Build the kernel, with or without person means and missing values.
+    """Build the kernel for the data of `var_data`.
 
-    `sparse` adds a move for the means of series that are mostly missing.
+    Args:
+        lags: The order of the autoregression.
+        means: Whether each person has means of their own.
+        has_gaps: Whether any value is missing.
+        sparse: Whether to add a move for the means of series that are mostly missing.
+
+    Example:
+        kernel = var_kernel(lags=1, means=True, has_gaps=data.diary is not None)
+        coef = jaxbayes_kernels.sample(jax.random.key(0), kernel, data).draws["coef"]
     """
-
-    def effects(key: PRNGKeyArray, state: VarState, data: VarData) -> VarState:
-        scan_key, shift_key = jax.random.split(key)
-        products = _centred(state, data)
-        state = coefficients.scan_entries(scan_key, state, products, data.priors)
-        return coefficients.shift_all(shift_key, state, products)
-
-    def locations(key: PRNGKeyArray, state: VarState, data: VarData) -> VarState:
-        needed = means or state.population.covariate_coef.size
-        return draw_locations(key, state, data, means) if needed else state
-
-    moves: dict[str, Callable[[PRNGKeyArray, VarState, VarData], VarState]] = {
-        **({"gaps": partial(_fill, carry=sparse)} if has_gaps else {}),
-        "means": locations,
-        "effects": effects,
-        "shrinkage": lambda key, state, data: coefficients.draw_shrinkage(key, state, data.priors),
-        "precisions": lambda key, state, data: draw_precisions(
-            key, state, _centred(state, data), data, means
-        ),
-    }
-
-    def block(name: str) -> Block[VarState, VarData, Untuned]:
-        def update(
-            key: PRNGKeyArray, state: VarState, tuning: Untuned, data: VarData
-        ) -> tuple[VarState, Info]:
-            return moves[name](key, state, data), {}
-
-        return Block(name, update)
+    blocks = (
+        _block("gaps", partial(gaps.fill, shift=sparse)),
+        _block("means", partial(draw_locations, means=means)),
+        _block("effects", coefficients.draw_effects),
+        _block("shrinkage", coefficients.draw_shrinkage),
+        _block("precisions", partial(draw_precisions, means=means)),
+    )
 
     def record(state: VarState, data: VarData) -> Record:
-        return Record(named(state.population, *state[2:4], data, means), {})
+        people = state.subject_coef, state.subject_mean
+        return Record(model.recorded(state.population, *people, data, means), {})
 
-    return Kernel(
-        lambda key, data: init(key, data, lags, means),
-        tuple(map(block, moves)),
-        record,
-        name="tuned",
-    )
+    start = partial(init, lags=lags, means=means)
+    return Kernel(start, blocks if has_gaps else blocks[1:], record, name="tuned")
 
 
 def init(key: PRNGKeyArray, data: VarData, lags: int, means: bool) -> VarState:
@@ -97,10 +74,8 @@ def init(key: PRNGKeyArray, data: VarData, lags: int, means: bool) -> VarState:
     )
     values, moments = (None, None) if data.diary is None else (data.diary.values, data.moments)
     everyone = jnp.broadcast_to(coef, (people, series, width))
-    shrinkage = Shrinkage(ones, ones, ones)
-    return VarState(
-        shared, shrinkage, everyone, jnp.zeros_like(data.offset), values, moments, total_sd
-    )
+    shrinkage, at_offsets = Shrinkage(ones, ones, ones), jnp.zeros_like(data.offset)
+    return VarState(shared, shrinkage, everyone, at_offsets, values, moments, total_sd)
 
 
 def people_given(
@@ -112,11 +87,11 @@ def people_given(
     data: VarData,
     ends: Array,
     sweeps: ArrayLike,
-) -> tuple[Array, Array, Array]:
-    """Draw people's effects, means and latest sources, once for each draw of the population.
+) -> tuple[Array, ...]:
+    """Draw people's effects, means and latest values, once for each draw of the population.
 
     `known` is None, or the draws of their effects and means. `ends` holds the page and the row of
-    each entry to forecast from. Means and sources are less the offsets.
+    each entry to forecast from. Means and values are less the offsets.
     """
 
     def sweep(key: PRNGKeyArray, state: VarState, given: tuple[Population, Known]) -> VarState:
@@ -124,35 +99,22 @@ def people_given(
         state = state._replace(population=shared)
         if own is not None:
             state = state._replace(subject_coef=own[0], subject_mean=own[1])
-            return state._replace(values=gaps.impute(key, state, data.diary))  # type: ignore[arg-type]
-        # The means go first. Under a new draw the old ones may be absurd, and would carry the gaps.
+            return state._replace(values=gaps.impute(key, state, data))
+        # The means go first. Under a new draw the old ones may be absurd, and would drag the gaps.
         if means:
             state = draw_locations(keys[1], state, data, True, learn=False)
-        state = _fill(keys[0], state, data, means)
-        return coefficients.scan_entries(keys[2], state, _centred(state, data), None)
+        state = gaps.fill(keys[0], state, data, means)
+        return coefficients.scan_entries(keys[2], state, model.current_centred(state, data), None)
 
-    def keep(state: VarState) -> Any:
+    def keep(state: VarState) -> tuple[Array, ...]:
         assert state.values is not None
-        rows = [state.values, *(shifted(state.values, lag) for lag in range(1, lags))]
+        rows = [state.values, *(model.shifted(state.values, lag) for lag in range(1, lags))]
         latest = jnp.concatenate([each[ends[0], :, ends[1]] for each in rows], 1)
-        return (*state[2:4], latest) if known is None else latest
+        return (state.subject_coef, state.subject_mean, latest) if known is None else (latest,)
 
     drawn = follow(key, sweep, init(key, data, lags, means), (populations, known), sweeps, keep)
-    return drawn if known is None else (*known, drawn)
+    return (*(known or ()), *drawn)
 
 
-def _fill(key: PRNGKeyArray, state: VarState, data: VarData, carry: bool) -> VarState:
-    assert data.diary is not None
-    people, series, width = state.subject_coef.shape
-    if carry:
-        state = gaps.carry_means(jax.random.fold_in(key, 1), state, data)
-    values = gaps.impute(key, state, data.diary)
-    return state._replace(
-        values=values, moments=moments_of(values, data.diary, width // series, people)
-    )
-
-
-def _centred(state: VarState, data: VarData) -> Centred:
-    return centred(
-        current_moments(state, data), state.subject_mean, state.population.covariate_coef
-    )
+def _block(name: str, move: Move) -> Block[VarState, VarData, Untuned]:
+    return Block(name, lambda key, state, tuning, data: (move(key, state, data), {}))

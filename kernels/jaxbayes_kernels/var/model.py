@@ -1,19 +1,21 @@
 """The data, the state, and the cross-products through which each person enters the likelihood.
 
-A `source` is a series at a lag, lag by lag. Values are stored less each person's `offset`, so that
-their cross-products keep their digits.
+Those are its sufficient statistics. The axis `lagged` has each series at each lag, lag by lag.
+Values are stored less each person's `offset`, so that their cross-products keep their digits.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxbayes_kernels.draws import inverse
+from jaxbayes_kernels.draws import inverse, normal_from_precision
 
 type Pages = Float[Array, "page series time"]
-type Coefficients = Float[Array, "series source"]
+type Coefficients = Float[Array, "series lagged"]
+type Pair = Float[Array, "2"] | Sequence[float]
 type Matrix = Float[Array, "series series"]
 
 
@@ -29,25 +31,31 @@ class Diary(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Cross-products of (values, sources, covariates, 1), and of (values, 1) in first rows."""
+    """Cross-products of (values, lagged, covariates, 1), and of (values, 1) in first rows."""
 
     modelled: Float[Array, "person column column"]
     first: Float[Array, "person series+1 series+1"]
 
 
 class Priors(NamedTuple):
-    """The pairs are a gamma's shape and rate, or degrees of freedom and a scale.
+    """The hyperparameters, in the data's own units but for those of the means.
 
-    Those of the means are in units of each series' `total_sd`, and all others in the data's own.
+    Attributes:
+        lasso, ridge: The shape and rate of the gamma priors on λ₁² and λ₂.
+        spread: The degrees of freedom and scale of the half-t prior on `coef_sd`.
+        noise: Those of the noise's Wishart precision.
+        covariance: Those of the inverse Wisharts of first entries and of the means.
+        location_sd: The prior sd of the population's means, and of the covariates' effects.
+        total_sd: For each series, the unit of the priors of its means.
     """
 
-    lasso: Any
-    ridge: Any
-    spread: Any
-    noise: Any
-    covariance: Any
-    location_sd: Any
-    total_sd: Any = 1.0
+    lasso: Pair
+    ridge: Pair
+    spread: Pair
+    noise: Pair
+    covariance: Pair
+    location_sd: Float[Array, ""] | float
+    total_sd: Float[Array, " series"] | float = 1.0
 
 
 class Units(NamedTuple):
@@ -61,7 +69,7 @@ class Units(NamedTuple):
 class VarData(NamedTuple):
     """`diary` is None if nothing is missing, and `offset` is zero without person means.
 
-    Only `named` needs `units`.
+    Only `recorded` needs `units`.
     """
 
     moments: Moments
@@ -99,7 +107,7 @@ class VarState(NamedTuple):
 
     population: Population
     shrinkage: Shrinkage
-    subject_coef: Float[Array, "person series source"]
+    subject_coef: Float[Array, "person series lagged"]
     subject_mean: Float[Array, "person series"]
     values: Pages | None
     moments: Moments | None
@@ -107,11 +115,11 @@ class VarState(NamedTuple):
 
 
 class Centred(NamedTuple):
-    """Cross-products of the targets (less means and covariates) and the sources (less means)."""
+    """Cross-products of targets (less means and covariates) and lagged values (less means)."""
 
     targets: Float[Array, "person series series"]
-    mixed: Float[Array, "person series source"]
-    sources: Float[Array, "person source source"]
+    mixed: Float[Array, "person series lagged"]
+    lagged: Float[Array, "person lagged lagged"]
 
 
 def shifted(pages: Array, lag: int) -> Array:
@@ -121,7 +129,7 @@ def shifted(pages: Array, lag: int) -> Array:
     return jnp.concatenate([pages[..., -lag:], jnp.roll(pages[..., :-lag], -1, 0)], -1)
 
 
-def sources(values: Pages, lags: int) -> Float[Array, "page source time"]:
+def lagged_values(values: Pages, lags: int) -> Float[Array, "page lagged time"]:
     """Give each row the values of those before it."""
     return jnp.concatenate([shifted(values, lag) for lag in range(1, lags + 1)], 1)
 
@@ -134,7 +142,7 @@ def moments_of(values: Pages, diary: Diary, lags: int, people: int) -> Moments:
         return jax.ops.segment_sum(stacked @ stacked.mT, diary.owner, people, True)
 
     return Moments(
-        products([values, sources(values, lags), diary.covariates], diary.modelled),
+        products([values, lagged_values(values, lags), diary.covariates], diary.modelled),
         products([values], diary.first),
     )
 
@@ -144,7 +152,7 @@ def current_moments(state: VarState, data: VarData) -> Moments:
     return data.moments if state.moments is None else state.moments
 
 
-def about(products: Array, centre: Float[Array, "person column"]) -> Array:
+def recentred(products: Array, centre: Float[Array, "person column"]) -> Array:
     """Move cross-products that end in a column of ones to a centre, and drop that column."""
     half = products[:, :-1, -1] - products[:, -1:, -1] * centre / 2
     outer = half[:, :, None] * centre[:, None]
@@ -156,33 +164,42 @@ def centred(moments: Moments, subject_mean: Array, covariate_coef: Array) -> Cen
     series, terms = covariate_coef.shape
     width = moments.modelled.shape[-1] - terms - 1
     centre = jnp.pad(jnp.tile(subject_mean, width // series), [(0, 0), (0, terms)])
-    products = about(moments.modelled, centre)
+    products = recentred(moments.modelled, centre)
     rows = products[:, :series]
+    targets = rows[..., :series]
     if terms:
         rows -= covariate_coef @ products[:, width:]
-    targets = (
-        rows[..., :series] - rows[..., width:] @ covariate_coef.T if terms else rows[..., :series]
-    )
+        targets = rows[..., :series] - rows[..., width:] @ covariate_coef.T
     return Centred(targets, rows[..., series:width], products[:, series:width, series:width])
+
+
+def current_centred(state: VarState, data: VarData) -> Centred:
+    """Centre the cross-products of the completed values at the state's means and effects."""
+    moments = current_moments(state, data)
+    return centred(moments, state.subject_mean, state.population.covariate_coef)
 
 
 def small_product(left: Array, right: Array) -> Array:
     """Multiply stacks of matrices. Tiny ones are quicker elementwise than through a library."""
     if left.shape[-1] > 8:
         return left @ right
-    return jnp.asarray(
-        sum(left[..., at, None] * right[..., None, at, :] for at in range(left.shape[-1]))
-    )
+    outers = (left[..., at, None] * right[..., None, at, :] for at in range(left.shape[-1]))
+    return jnp.asarray(sum(outers))
+
+
+def normal_step(precision: Array, gradient: Array, normal: Array) -> Array:
+    """Draw a change from the normal that has this precision, and this gradient at no change."""
+    return normal_from_precision(precision, gradient, normal, jnp.zeros_like(gradient))
 
 
 def residual_scatter(products: Centred, subject_coef: Array) -> Matrix:
     """Add up the outer products of everyone's residuals."""
-    half = products.mixed - small_product(subject_coef, products.sources) / 2
+    half = products.mixed - small_product(subject_coef, products.lagged) / 2
     explained = jnp.einsum("nrj,nsj->rs", half, subject_coef)
     return products.targets.sum(0) - explained - explained.T
 
 
-def named(
+def recorded(
     shared: Population, subject_coef: Array, subject_mean: Array, data: VarData, means: bool
 ) -> dict[str, Array]:
     """Name what either sampler records. What forecasts need is also kept with the people."""

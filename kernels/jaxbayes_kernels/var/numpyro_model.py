@@ -10,24 +10,17 @@ from numpyro import distributions as dist
 
 from jaxbayes_kernels.draws import cholesky
 from jaxbayes_kernels.numpyro_samplers import Start, sample
+from jaxbayes_kernels.var import model
 from jaxbayes_kernels.var.coefficients import log_spread_prior
 from jaxbayes_kernels.var.kernel import init
-from jaxbayes_kernels.var.model import (
-    Population,
-    VarData,
-    about,
-    centred,
-    moments_of,
-    named,
-    residual_scatter,
-)
+from jaxbayes_kernels.var.model import Population, VarData
 
 
 @cache
 def var_model(lags: int, means: bool) -> Callable[[VarData], None]:
-    """Write the model, with λ₂ and `between_scale` integrated out, and effects uncentred."""
+    """Write the model, with λ₂ and `between_scale` integrated out, and effects non-centred."""
 
-    def model(data: VarData) -> None:
+    def define(data: VarData) -> None:
         priors, moments, (people, series) = data.priors, data.moments, data.offset.shape
         shape, identity = (series, series * lags), jnp.eye(series)
         terms = moments.modelled.shape[-1] - series * (lags + 1) - 1
@@ -53,31 +46,25 @@ def var_model(lags: int, means: bool) -> Callable[[VarData], None]:
         )
         numpyro.factor("shrinkage", log_prior.sum())
         subject_coef = coef + coef_sd * sample("scores", dist.Normal().expand((people, *shape)))
-        covariate_coef = (
-            sample("slopes", location.expand((series, terms))) if terms else jnp.zeros((series, 0))
-        )
+        covariate_coef = jnp.zeros((series, 0))
+        if terms:
+            covariate_coef = sample("slopes", location.expand((series, terms)))
 
         if data.diary is not None:
             # Cells that are not missing get a standard normal which nothing reads.
-            drawn = sample(
-                "filled", dist.Normal().expand(data.diary.values.shape).mask(~data.diary.missing)
-            )
-            values = jnp.where(data.diary.missing, drawn, data.diary.values)
-            moments = moments_of(values, data.diary, lags, people)
+            cells = dist.Normal().expand(data.diary.values.shape).mask(~data.diary.missing)
+            values = jnp.where(data.diary.missing, sample("filled", cells), data.diary.values)
+            moments = model.moments_of(values, data.diary, lags, people)
 
-        mean, subject_mean, between, initial = (
-            jnp.zeros(series),
-            jnp.zeros_like(data.offset),
-            total,
-            total,
-        )
-        first_log_det = jnp.zeros(())
+        mean, subject_mean = jnp.zeros(series), jnp.zeros_like(data.offset)
+        between, initial, first_log_det = total, total, jnp.zeros(())
         if means:
             df, scale = priors.covariance
             mean = priors.total_sd * sample("centre", location.expand((series,)))
             roots = dist.ImproperUniform(dist.constraints.lower_cholesky, (), (series, series))
             root = sample("between_root", roots)
-            between = root @ root.T / jnp.outer(*[priors.total_sd * jnp.ones(series)] * 2)
+            total_sd = priors.total_sd * jnp.ones(series)
+            between = root @ root.T / jnp.outer(total_sd, total_sd)
             log_prior = (df - 1 - jnp.arange(series)) * jnp.log(jnp.diagonal(root))
             log_prior -= (df + 1) / 2 * jnp.log((root**2).sum(1) + 1 / scale)
             numpyro.factor("between", log_prior.sum())
@@ -85,25 +72,21 @@ def var_model(lags: int, means: bool) -> Callable[[VarData], None]:
             levels = dist.MultivariateNormal(mean, precision_matrix=between).expand((people,))
             subject_mean = sample("levels", levels) - data.offset
 
-        def normal_rows(
-            products: Array, half_log_det: Array, scatter: Array, precision: Array
-        ) -> Array:
-            return products[:, -1, -1].sum() * half_log_det - (scatter * precision).sum() / 2
-
-        scatter = residual_scatter(centred(moments, subject_mean, covariate_coef), subject_coef)
-        numpyro.factor("rows", normal_rows(moments.modelled, half_log_det, scatter, noise))
-        scatter = about(moments.first, subject_mean).sum(0)
-        numpyro.factor("first_rows", normal_rows(moments.first, first_log_det, scatter, initial))
+        products = model.centred(moments, subject_mean, covariate_coef)
+        scatter = model.residual_scatter(products, subject_coef)
+        numpyro.factor("rows", _normal_rows(moments.modelled, half_log_det, scatter, noise))
+        scatter = model.recentred(moments.first, subject_mean).sum(0)
+        numpyro.factor("first_rows", _normal_rows(moments.first, first_log_det, scatter, initial))
 
         shared = Population(coef, coef_sd, covariate_coef, mean, noise, between, initial)
-        for name, value in named(shared, subject_coef, subject_mean, data, means).items():
+        for name, value in model.recorded(shared, subject_coef, subject_mean, data, means).items():
             numpyro.deterministic(name, value)
 
-    return model
+    return define
 
 
 @cache
-def var_start(lags: int, means: bool) -> Start:
+def var_start(lags: int, means: bool) -> Start[VarData]:
     """Start as the tuned kernel does."""
 
     def start(key: PRNGKeyArray, data: VarData) -> dict[str, Array]:
@@ -126,3 +109,7 @@ def var_start(lags: int, means: bool) -> Start:
         return values
 
     return start
+
+
+def _normal_rows(products: Array, half_log_det: Array, scatter: Array, precision: Array) -> Array:
+    return products[:, -1, -1].sum() * half_log_det - (scatter * precision).sum() / 2

@@ -32,6 +32,11 @@ def var_data(
         means: Whether each person has means of their own, as for `var_kernel`.
         covariates: Row × term, without an intercept.
         units: How the draws are reported. By default, on the scale of `values`.
+
+    Example:
+        person, place = np.divmod(np.arange(1000), 50)
+        priors = Priors((1, 1), (1, 1), (3, 0.2), (4, 1), (4, 1), location_sd=10)
+        data = var_data(values, person, place, priors, lags=1, means=True)  # values is 1000 × 3
     """
     (rows, series), priors = values.shape, Priors._make(np.array(each, float) for each in priors)
     covariates = np.zeros((rows, 0)) if covariates is None else covariates
@@ -83,13 +88,7 @@ def pack(
         result[page, ..., slot] = rows
         return result
 
-    arrays: tuple[NDArray[np.generic], ...] = (
-        values,
-        missing,
-        covariates,
-        1.0 * modelled,
-        1.0 * ~modelled,
-    )
     owner = np.repeat(np.arange(len(sizes), dtype=np.int32), pages)
-    diary = Diary._make([*map(paged, arrays), owner])
+    kinds = paged(1.0 * modelled), paged(1.0 * ~modelled)
+    diary = Diary._make([paged(values), paged(missing), paged(covariates), *kinds, owner])
     return VarData._make([Moments._make(moments), diary, offset, priors, None]), (page, slot)
