@@ -44,9 +44,8 @@ def hold_out(model: VarSpec, table: pd.DataFrame, holdout: int) -> Split:
     values[entries.source[kept]] = entries.values[kept]
     training[model.names] = values
     horizon = rows - np.maximum.accumulate(kept * np.arange(len(kept)))[rows]
-    return Split(
-        training.iloc[np.sort(entries.source[entries.source >= 0])], entries, rows, horizon
-    )
+    on_grid = np.sort(entries.source[entries.source >= 0])
+    return Split(training.iloc[on_grid], entries, rows, horizon)
 
 
 def forecasts(

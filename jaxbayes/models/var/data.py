@@ -78,9 +78,8 @@ class Diaries(NamedTuple):
 
 def default_series(model: VarSpec, table: pd.DataFrame) -> tuple[list[str], list[str]]:
     """Take every other column of measurements, and note the numbers that were passed over."""
-    person, *clock = (
-        tables.column(table, name) for name in (model.subject, *model.within, model.time)
-    )
+    person = tables.column(table, model.subject)
+    clock = [tables.column(table, name) for name in (*model.within, model.time)]
     labelled = Declarations.of(table).value_labels
     numeric = {
         name: table[name]
@@ -227,6 +226,5 @@ def _on_grid(given: Entries, step: int, beyond: int, name: str) -> Entries:
     cells = (offsets[own] + place)[inside]
     values[cells], source[cells] = given.values[inside], given.source[inside]
     time = first[run] + step * (np.arange(len(run)) - offsets[run])
-    return Entries(
-        given.subjects, seen.person[starts][run], run, time, seen.day[starts][run], values, source
-    )
+    person, day = seen.person[starts[run]], seen.day[starts[run]]
+    return Entries(given.subjects, person, run, time, day, values, source)

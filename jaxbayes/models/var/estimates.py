@@ -110,13 +110,10 @@ class VarEstimates(Fit):
             fit.compare_groups("arm")
         """
         if isinstance(by, str):
-            by = effects.by_person(
-                self.require_data("Grouping by a column"), self.model.subject, by
-            )
-        weights, draws = (
-            effects.contrasts(by, self.subject_labels),
-            self.subject_draws("subject_coef"),
-        )
+            table = self.require_data("Grouping by a column")
+            by = effects.by_person(table, self.model.subject, by)
+        weights = effects.contrasts(by, self.subject_labels)
+        draws = self.subject_draws("subject_coef")
         found = np.array(list(weights.values()), draws.dtype) @ draws.reshape(*draws.shape[:2], -1)
         return effects.summarised(found, prob, {"contrast": list(weights), **self._effect_axes})
 
@@ -216,7 +213,5 @@ class VarEstimates(Fit):
 
     @cached_property
     def _subjects(self) -> pd.DataFrame:
-        entries = self.idata["subjects"].dataset["entries"].to_dataframe()
-        return entries.assign(
-            stationary=effects.stationary_share(self.subject_draws("subject_coef"))
-        )
+        share = effects.stationary_share(self.subject_draws("subject_coef"))
+        return self.idata["subjects"].dataset["entries"].to_dataframe().assign(stationary=share)

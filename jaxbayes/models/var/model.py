@@ -61,12 +61,9 @@ class HierarchicalVAR(VarSpec, Model[VarFit]):
         subject = columns.need(PERSON, "the subject")
         clocks = (columns.take(f"^({name})([\\W_].*)?$") for name in CLOCKS)
         *within, time = [*filter(None, clocks)] or [columns.need("", "the time")]
-        schedule = columns.table[subject], [columns.table[name] for name in (*within, time)]
-        series = [
-            name
-            for name in columns.measures()
-            if not follows_schedule(columns.table[name], *schedule)
-        ]
+        table, measures = columns.table, columns.measures()
+        schedule = table[subject], [table[name] for name in (*within, time)]
+        series = [name for name in measures if not follows_schedule(table[name], *schedule)]
         return {"subject": subject, "time": time, "within": within or None, "series": series}
 
     def with_defaults(self, table: pd.DataFrame) -> tuple[Self, list[str]]:

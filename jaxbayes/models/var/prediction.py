@@ -116,9 +116,8 @@ def _start(
     model, person = history.model, history.entries.person
     lags, means, priors = model.lags, model.subject_means, model.kernel_priors
     people, owner = np.unique(person[origins], return_inverse=True)
-    own, covariates = history.runs(
-        _latest_rows(history, origins) if known else np.isin(person, people)
-    )
+    rows = _latest_rows(history, origins) if known else np.isin(person, people)
+    own, covariates = history.runs(rows)
     own = own.with_present_people()
     data, cells = pack(
         own.values, own.person, own.place, covariates, lags, means, priors, PAGE_ROWS[known]
@@ -197,6 +196,5 @@ def _with_padding(data: VarData) -> VarData:
     """Add empty people and pages."""
     assert data.diary is not None
     moments, diary, offset = jax.tree.map(_padded, (data.moments, data.diary, data.offset))
-    return VarData(
-        moments, diary._replace(owner=_padded(data.diary.owner, mode="edge")), offset, data.priors
-    )
+    owner = _padded(data.diary.owner, mode="edge")
+    return VarData(moments, diary._replace(owner=owner), offset, data.priors)

@@ -77,9 +77,8 @@ def build(model: VarSpec, table: pd.DataFrame, settings: Settings) -> VarProblem
     centre = matrix[:, 1:].mean(0)
     # Along these axes, each covariate has the kernel's prior.
     to_coef = coordinates.to_coef * coordinates.prior_sd / model.location_sd
-    entries, covariates = split_runs(
-        whole, (covariate_rows(design, table, whole) - centre) @ to_coef
-    )
+    whitened = (covariate_rows(design, table, whole) - centre) @ to_coef
+    entries, covariates = split_runs(whole, whitened)
     if not (entries.observed & (entries.place >= model.lags)).any():
         raise InputError(
             f"No run is longer than lags={model.lags}, so there is nothing to learn lagged "
@@ -125,11 +124,9 @@ def build(model: VarSpec, table: pd.DataFrame, settings: Settings) -> VarProblem
 def _design(model: VarSpec, table: pd.DataFrame, entries: Entries) -> LinearPredictor:
     """Learn the covariates' design from the entries."""
     used = np.isin(np.arange(len(table)), entries.source[entries.observed])
-    known = tables.complete_rows(
-        tables.gaps(table, [model.subject, *columns_of(model.covariate_text)]), used
-    )
+    gaps = tables.gaps(table, [model.subject, *columns_of(model.covariate_text)])
     prior = Prior(centre=None, slope_sd=model.location_sd, row_information=1)
-    return linear_predictor(model.covariate_text, table, known, prior)
+    return linear_predictor(model.covariate_text, table, tables.complete_rows(gaps, used), prior)
 
 
 def _is_sparse(entries: Entries) -> bool:

@@ -1,5 +1,7 @@
 """Diaries simulated under each fitted person's draws, for the predictive checks."""
 
+from itertools import product
+
 import numpy as np
 
 from jaxbayes.data.tables import Values
@@ -30,11 +32,9 @@ def replicate(history: History, kept: Draws, seed: int) -> Replicated:
         at = np.flatnonzero(own.place == place)
         lagged = np.concatenate([deviation[:, at - lag] for lag in range(1, lags + 1)], -1)
         deviation[:, at] += np.clip((coef[:, person[at]] @ lagged[..., None])[..., 0], -1e6, 1e6)
-    figures = _statistics(np.concatenate([own.values[None], deviation + mean]), own, lags).items()
-    series = enumerate(model.names)
-    return observed_first(
-        {f"{name}: {what}": each[:, at] for at, name in series for what, each in figures}
-    )
+    figures = _statistics(np.concatenate([own.values[None], deviation + mean]), own, lags)
+    pairs = product(enumerate(model.names), figures)
+    return observed_first({f"{name}: {what}": figures[what][:, at] for (at, name), what in pairs})
 
 
 def _statistics(values: Values, own: Entries, lags: int) -> dict[str, Values]:

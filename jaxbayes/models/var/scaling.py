@@ -80,9 +80,8 @@ def find_scaling(model: VarSpec, entries: Entries, fitted: SharedScaling | None 
         slope = each_person(position * values, "sum") / np.where(spread > 0, spread, np.inf)
         values -= slope[entries.person] * position
     pooled = fitted.pooled if fitted else np.array([values.mean(), values.std()])
-    centre, scale = (
-        np.broadcast_to(each, slope.shape) for each in (pooled if model.standardize else (0, 1))
-    )
+    common = pooled if model.standardize else (0, 1)
+    centre, scale = (np.broadcast_to(each, slope.shape) for each in common)
     if model.standardize == "subject":
         own_centre, own_scale = each_person(values, "mean"), each_person(values, "std")
         centre = np.where(np.isnan(own_centre), centre, own_centre)
