@@ -131,7 +131,7 @@ def draw_precisions(key: PRNGKeyArray, state: VarState, data: VarData, means: bo
     penalty = jnp.diag((shared.coef**2 * state.shrinkage.inverse_tau).sum(1))
     scatter = model.residual_scatter(model.current_centred(state, data), state.subject_coef)
     scales = [identity / priors.noise[1] + scatter + penalty]
-    dfs = [priors.noise[0] + moments.modelled[:, -1, -1].sum() + width]
+    dfs: list[Array | float] = [priors.noise[0] + moments.modelled[:, -1, -1].sum() + width]
     if means:
         deviation = state.subject_mean + data.offset - shared.mean
         first = model.recentred(moments.first, state.subject_mean).sum(0)

@@ -5,7 +5,7 @@ from functools import cache
 
 import jax.numpy as jnp
 import numpyro
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 from numpyro import distributions as dist
 
 from jaxbayes_kernels.draws import cholesky
@@ -29,7 +29,7 @@ def var_model(lags: int, means: bool) -> Callable[[VarData], None]:
         def free(name: str, support: dist.constraints.Constraint) -> Array:
             return sample(name, dist.ImproperUniform(support, (), shape))
 
-        def precision(name: str, df: Array, scale: Array) -> tuple[Array, Array]:
+        def precision(name: str, df: ArrayLike, scale: ArrayLike) -> tuple[Array, Array]:
             root = sample(name, dist.WishartCholesky(df, scale_tril=identity * jnp.sqrt(scale)))
             return root @ root.T, jnp.log(jnp.diagonal(root)).sum()
 
