@@ -6,7 +6,16 @@ from jaxbayes.data.formulas.syntax import (
     columns_of,
     covariate_text,
     expand_dot,
+    formula_kinds,
     split_formula,
 )
 
-__all__ = ["Design", "Predictors", "columns_of", "covariate_text", "expand_dot", "split_formula"]
+__all__ = [
+    "Design",
+    "Predictors",
+    "columns_of",
+    "covariate_text",
+    "expand_dot",
+    "formula_kinds",
+    "split_formula",
+]

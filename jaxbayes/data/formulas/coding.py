@@ -104,9 +104,8 @@ def _codable(value: Value, rows: int) -> object:
 
 
 def _spans_intercept(value: Value) -> bool:
-    if isinstance(value, Basis):
-        return value.spans_intercept
-    return isinstance(value, Labels | BooleanArray)
+    basis = isinstance(value, Basis) and value.spans_intercept
+    return basis or isinstance(value, Labels | BooleanArray)
 
 
 def _width(value: Value) -> int:

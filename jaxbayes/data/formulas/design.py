@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -112,10 +112,6 @@ class Design:
     def predictors(self) -> Predictors:
         """The parsed formula. It is checked again here, since it may come from a file."""
         return Predictors.parse(self.text)
-
-    def fields(self) -> dict[str, object]:
-        """Give the arguments that build this design again."""
-        return asdict(self)
 
     def inputs(self, table: pd.DataFrame, kept: Flags | None = None) -> pd.DataFrame:
         """Read the predictors' columns as numbers and factors, refusing levels it never saw."""

@@ -9,9 +9,9 @@ from pandas.arrays import BooleanArray
 
 from jaxbayes.data.formulas import grammar
 from jaxbayes.data.formulas.coding import Evaluated
-from jaxbayes.data.formulas.columns import BLOCK_ROWS
 from jaxbayes.data.formulas.evaluation import Evaluation
 from jaxbayes.data.formulas.grammar import Call, Chain, Column, Node, spell
+from jaxbayes.data.formulas.standardising import BLOCK_ROWS
 from jaxbayes.data.formulas.terms import Factor, Term
 from jaxbayes.data.formulas.values import Labels, Value, numbers
 from jaxbayes.data.tables import Positions

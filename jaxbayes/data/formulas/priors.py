@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
 
-from jaxbayes.data.formulas.columns import Standardised, triangular_root
 from jaxbayes.data.formulas.design import Design
 from jaxbayes.data.formulas.levels import groupings
+from jaxbayes.data.formulas.standardising import Standardised, triangular_root
 from jaxbayes.data.tables import Flags, Values
 from jaxbayes.errors import InputError, listing, number_pairs, require_between, require_known
 

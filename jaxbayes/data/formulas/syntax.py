@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from jaxbayes.data.columns import Kind
 from jaxbayes.data.formulas import functions, grammar
 from jaxbayes.data.formulas.evaluation import checked
 from jaxbayes.data.formulas.grammar import Call, Chain, Column, Literal, Node
@@ -114,6 +115,20 @@ class Predictors:
 def columns_of(*texts: str) -> list[str]:
     """Name the table columns that the right-hand sides of some formulas read, each once."""
     return list(dict.fromkeys(name for text in texts for name in Predictors.parse(text).columns))
+
+
+def formula_kinds(*texts: str) -> dict[str, Kind]:
+    """Give the kind of each column that the right-hand sides of some formulas read."""
+    kinds: dict[str, Kind] = {}
+    for text in texts:
+        predictors = Predictors.parse(text)
+        for name in predictors.columns:
+            other = Kind.OPERAND if name in predictors.operands else Kind.COVARIATE
+            if kinds.get(name, Kind.LABEL) is Kind.LABEL:
+                kinds[name] = Kind.LABEL if name in predictors.label_columns else other
+    # A dot's columns are not known until there is a table.
+    kinds.pop(DOT.name, None)
+    return kinds
 
 
 def _uses(node: Node, use: str | None = None) -> Iterator[tuple[str, str | None]]:

@@ -8,8 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from jaxbayes.data.columns import Kind
-from jaxbayes.data.formulas import columns_of, covariate_text
-from jaxbayes.data.formulas.kinds import formula_kinds
+from jaxbayes.data.formulas import columns_of, covariate_text, formula_kinds
 from jaxbayes.errors import InputError, column_names, number_pair, require_between, require_count
 from jaxbayes.models.base.numpyro_backend import DISCRETE, Definition, NumPyroBacked
 from jaxbayes_kernels.cycles import Priors

@@ -9,8 +9,7 @@ import pandas as pd
 
 from jaxbayes.data import tables
 from jaxbayes.data.columns import Kind
-from jaxbayes.data.formulas import columns_of, expand_dot, split_formula
-from jaxbayes.data.formulas.kinds import formula_kinds
+from jaxbayes.data.formulas import columns_of, expand_dot, formula_kinds, split_formula
 from jaxbayes.data.formulas.priors import Priors, checked_priors
 from jaxbayes.errors import InputError, listing, require_between, require_known
 from jaxbayes.models.base.numpyro_backend import NUTS, Definition, NumPyroBacked

@@ -10,8 +10,7 @@ import numpy as np
 
 from jaxbayes.data import tables
 from jaxbayes.data.columns import Kind
-from jaxbayes.data.formulas import columns_of, covariate_text
-from jaxbayes.data.formulas.kinds import formula_kinds
+from jaxbayes.data.formulas import columns_of, covariate_text, formula_kinds
 from jaxbayes.data.formulas.priors import Priors, checked_priors
 from jaxbayes.errors import (
     InputError,

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.data.columns import Kind
-from jaxbayes.data.formulas import columns_of, covariate_text
-from jaxbayes.data.formulas.kinds import formula_kinds
+from jaxbayes.data.formulas import columns_of, covariate_text, formula_kinds
 from jaxbayes.data.tables import Flags, TableLike, Values
 from jaxbayes.errors import (
     InputError,

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import jaxbayes as jb
 from jaxbayes.data.formulas import Design, Predictors, functions, grammar
+from jaxbayes.results.saving import converter
 
 FROM_R = dict(list(pd.read_csv(Path(__file__).with_name("from_r.csv")).groupby("formula")))
 # Spellings that R lacks, each beside what R calls it.
@@ -46,7 +47,8 @@ def test_fitted_and_new_rows_get_the_columns_that_r_gives(formula, patients, lea
     design, matrix = learn(formula, patients[:40])
     assert_sums(matrix, expected.fitted)
     if expected.new.notna().all():
-        assert_sums(Design(**design.fields()).all_rows(patients[40:]), expected.new)
+        saved = converter().loads(converter().dumps(design), Design)
+        assert_sums(saved.all_rows(patients[40:]), expected.new)
 
 
 def test_every_function_and_operator_is_compared_with_r():
