@@ -9,12 +9,12 @@ import numpy as np
 import optax
 from jax import lax
 from jax.scipy.special import logsumexp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 from jaxbayes_kernels.cycles.poisson import Hyperparameters, log_weight, normaliser
 
 # The position, the optimiser's state, the last gain and the steps taken.
-type Search = tuple[Array, optax.OptState, ArrayLike, ArrayLike]
+type Search = tuple[Array, optax.OptState, Array | float, Array | int]
 
 START = Hyperparameters(180.0, 6.0, 2.0, 20.0)
 # Among few people the likelihood alone often peaks where all are alike, and their intervals then
@@ -100,4 +100,5 @@ def maximise(
         return jnp.asarray((carry[2] > TOLERANCE) & (carry[3] < MOST_STEPS))
 
     origin = jnp.zeros(4)
-    return decode(lax.while_loop(unsettled, step, (origin, solver.init(origin), jnp.inf, 0))[0])
+    first: Search = origin, solver.init(origin), jnp.inf, 0
+    return decode(lax.while_loop(unsettled, step, first)[0])

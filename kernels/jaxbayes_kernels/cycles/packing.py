@@ -121,7 +121,7 @@ def poisson_data(cycles: Cycles, hyperparameters: Hyperparameters[float]) -> Poi
     Example:
         data = poisson_data(cycles, Hyperparameters(kappa=180, g=6, a=2, b=20))
     """
-    packing, fixed = cycles.packing, Hyperparameters._make(map(float, hyperparameters))
+    packing, fixed = cycles.packing, Hyperparameters(*map(float, hyperparameters))
     length = packing.cycles(cycles.length, cycles.typical)
     days = packing.people(cycles.means(cycles.length) * cycles.sizes)
     shown, watched = packing.person_at[cycles.shown], packing.person_at[cycles.watched]

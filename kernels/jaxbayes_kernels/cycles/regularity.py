@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from jaxbayes_kernels.cycles.slabs import People
 from jaxbayes_kernels.draws import cholesky, overrelax
@@ -51,7 +51,7 @@ class _Local(NamedTuple):
 
 
 def fisher_scoring(
-    position: Position, given: Given, normal: Position, uniform: Array, greedy: Array
+    position: Position, given: Given, normal: Position, uniform: Array, greedy: ArrayLike
 ) -> tuple[Position, Array]:
     """Propose by Fisher scoring; give the information too. `uniform` holds two draws.
 
@@ -72,7 +72,7 @@ def fisher_scoring(
     volume = jnp.log(jnp.diagonal(there.factor) / jnp.diagonal(here.factor))
     hastings = (volume + (normal**2 - back**2) / 2).sum()
     gain = (there.terms - here.terms).sum() + there.log_prior - here.log_prior
-    accept = (jnp.log(uniform[1]) < gain + hastings) | (greedy & (gain > 0))
+    accept = (jnp.log(uniform[1]) < gain + hastings) | ((gain > 0) & greedy)
     return jnp.where(accept, position + step, position), here.factor @ here.factor.T
 
 
