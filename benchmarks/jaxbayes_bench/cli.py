@@ -3,13 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from jaxbayes.cli.main import plain_messages
 from jaxbayes.errors import require_between, require_known
 from jaxbayes_bench import records
+from jaxbayes_bench.results import Record, Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from jaxbayes.run.settings import SettingKeywords
 
 app = typer.Typer(
     help="Time jaxbayes beside its peers, on simulated tables.",
@@ -35,9 +41,7 @@ def run(
     size: Sizes = None,
     chains: Annotated[list[int] | None, typer.Option(min=1, help="Repeat for more.")] = None,
     draws: Annotated[int | None, typer.Option(min=8, help="By default, the workload's.")] = None,
-    cores: Annotated[
-        int | None, typer.Option(help="Keep every sampler to this many cores.")
-    ] = None,
+    cores: Annotated[int | None, typer.Option(help="Keep every sampler to so many cores.")] = None,
     sampler: Annotated[str, typer.Option(help="Which of our samplers to time.")] = "auto",
     data: Annotated[Path | None, typer.Option(help="A table with the workload's columns.")] = None,
     blocks: Annotated[bool, typer.Option(help="Time each block of the sweep.")] = True,
@@ -49,19 +53,16 @@ def run(
     """Time each kernel and its blocks over sizes and numbers of chains. By default, all."""
     from jaxbayes_bench import machine, suite
 
-    counts: list[Any] = chains or [None]
-
-    def results(cases: list[Any]) -> Iterable[Any]:
+    def results() -> Iterable[Result]:
         for case in cases:
-            shared = {"draws": draws or case.workload.draws, "sampler": sampler}
-            runs = [shared | {"chains": count} for count in counts]
-            yield from suite.race(
-                [replace(case, data=data)], runs, blocks and not quick, peers and not quick
-            )
+            shared: SettingKeywords = {"draws": draws or case.workload.draws, "sampler": sampler}
+            runs = [shared | {"chains": count} for count in chains or (None,)]
+            own = [replace(case, data=data)]
+            yield from suite.race(own, runs, blocks and not quick, peers and not quick)
 
     with plain_messages(), machine.on_cores(cores):
         cases = suite.cases(workloads, suite.QUICK if quick else suite.TIMED, size, seed)
-        record = _collect(results(cases), output)
+        record = _collect(results(), output)
     typer.echo(suite.tabulate(record["results"]).to_string(index=False))
 
 
@@ -123,14 +124,12 @@ def card(
     with plain_messages():
         chosen = [require_known(name, WORKLOADS, "workload") for name in workload or WORKLOADS]
         names = [require_known(name, SECTIONS, "section") for name in sections or SECTIONS]
-        record = _collect(
-            (
-                result | {"section": name}
-                for name in names
-                for result in in_turns(list(SECTIONS[name](chosen)))
-            ),
-            output,
+        results = (
+            result | {"section": name}
+            for name in names
+            for result in in_turns(list(SECTIONS[name](chosen)))
         )
+        record = _collect(results, output)
         record["results"] = tables.compared(record["results"])
         records.write(record, output)
     for table in tables.tabulate(record["results"]):
@@ -213,15 +212,15 @@ def backtest(
         _show(experiment(config, data, holdout), {"holdout": holdout}, output)
 
 
-def _collect(results: Iterable[Any], output: Path | None) -> dict[str, Any]:
+def _collect(results: Iterable[Result], output: Path | None) -> Record:
     record = records.collect(results, output)
     typer.echo("{cpu}, {cores} cores in use, devices: {devices}".format(**record["hardware"]))
     return record
 
 
-def _show(table: Any, settings: dict[str, Any], output: Path | None) -> None:
-    from jaxbayes_bench.machine import describe_machine
+def _show(table: "pd.DataFrame", settings: dict[str, float | None], output: Path | None) -> None:
+    from jaxbayes_bench.machine import blank_record
 
-    records.write(describe_machine() | settings | {"results": table.to_dict("records")}, output)
+    records.write({**blank_record(), **settings, "results": table.to_dict("records")}, output)
     formats = {"t": "{:g}".format}
     typer.echo(table.to_string(index=False, formatters=formats, float_format="{:.3f}".format))

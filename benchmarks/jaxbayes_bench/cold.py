@@ -1,8 +1,8 @@
 """One process's way from a config to a saved answer, by jaxbayes or by NumPyro.
 
 Run as `python -m jaxbayes_bench.cold ours WORKLOAD CONFIG`, or with `numpyro PEER CONFIG`. It
-prints its figures as JSON, with times by the wall clock, so that the caller can count the
-interpreter's own start too.
+prints as JSON when it had the answer, and any other figures. The time is by the wall clock, so
+that the caller can count the interpreter's own start too.
 """
 
 import gc
@@ -13,32 +13,28 @@ import time
 import warnings
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from jaxbayes.cli.config import Config, read_config
+from jaxbayes_bench.results import Result
 
 
-def ours(name: str, config: Config, folder: Path) -> dict[str, Any]:
+def ours(name: str, config: Config, folder: Path) -> tuple[float, Result]:
     """Fit with the defaults, summarise and save; then time a named workload's outputs."""
     fit = config.model.fit(config.table, **config.settings)
     fit.summary()
     fit.save(folder / "ours.nc")
     answered = time.time()
     if not name:
-        return {"answered": answered}
+        return answered, {}
 
     from jaxbayes_bench.outputs import time_outputs
     from jaxbayes_bench.suite import WORKLOADS
 
-    return {
-        "answered": answered,
-        "converged": fit.converged,
-        "seconds": asdict(fit.timing),
-        "outputs": time_outputs(fit, config.table, WORKLOADS[name].outputs),
-    }
+    outputs = time_outputs(fit, config.table, WORKLOADS[name].outputs)
+    return answered, {"converged": fit.converged, "seconds": asdict(fit.timing), "outputs": outputs}
 
 
-def numpyro(peer: str, config: Config, folder: Path) -> dict[str, Any]:
+def numpyro(peer: str, config: Config, folder: Path) -> tuple[float, Result]:
     """Run a pickled peer until our rule passes, and have ArviZ summarise, save and plot."""
     import arviz as az
 
@@ -51,7 +47,7 @@ def numpyro(peer: str, config: Config, folder: Path) -> dict[str, Any]:
     shown = az.from_dict({"posterior": {"first": next(iter(draws.values()))[..., :4]}})
     for plot in (az.plot_trace, az.plot_forest):
         plot(shown, backend="matplotlib").savefig(folder / "numpyro.svg")
-    return {"answered": answered}
+    return answered, {}
 
 
 if __name__ == "__main__":

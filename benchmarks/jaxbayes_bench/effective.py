@@ -1,22 +1,18 @@
 """The measure of effective draws, and whether two samplers' draws have one posterior."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from jaxbayes.data.tables import Positions
 from jaxbayes.models.base.fit import Fit
 from jaxbayes.run.diagnostics import diagnose
-from jaxbayes_bench.workload import Result
+from jaxbayes_bench.results import Moments, Result
 
 # By site, chain × draw × entry.
-type Draws = Mapping[str, NDArray[Any]]
-type Entries = Mapping[str, NDArray[np.intp]]
-# The mean, sd and ESS of each quantity, and of its distance from that mean.
-type Moments = dict[str, dict[str, float]]
+type Draws = Mapping[str, np.ndarray]
 
 AGREES, PEER_STICKS = "agrees", "peer sticks"
 # Chains in different modes fall far below this, and so few draws leave Monte Carlo error unknown.
@@ -34,7 +30,7 @@ def slowest_quantity(fit: Fit) -> float:
     return float(smaller_ess(_monitored(fit)).min())
 
 
-def judged(draws: Draws) -> Entries:
+def judged(draws: Draws) -> dict[str, Positions]:
     """Choose a peer's entries whose ESS counts: no indicators, nor coefficients mostly out."""
     entries = {name: np.arange(each.shape[-1]) for name, each in draws.items()}
     if entries.pop("included", None) is not None:

@@ -1,26 +1,27 @@
 """Timing fits and the blocks of their sweeps. Each call needs a process of its own."""
 
-import sys
 import time
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import cast
 
 import jax
-import psutil
 from jax import lax
+from jaxtyping import Array, PyTree
 
 from jaxbayes.errors import FitWarning
 from jaxbayes.run import program
 from jaxbayes.run.chains import Chains
 from jaxbayes.run.job import Job, RunInfo
-from jaxbayes.run.settings import Settings
+from jaxbayes.run.settings import SettingKeywords, Settings
 from jaxbayes_bench.effective import fit_moments
+from jaxbayes_bench.machine import peak_megabytes
 from jaxbayes_bench.outputs import time_outputs
-from jaxbayes_bench.workload import Case, PeerRun, Result, Turn
+from jaxbayes_bench.results import Result, Run
+from jaxbayes_bench.workload import Case, Peer, PeerRun, Turn
 from jaxbayes_kernels.draws.keys import derive_key
 from jaxbayes_kernels.program import over_chains
 
@@ -30,7 +31,7 @@ SETTLING_SWEEPS = 50
 
 def measure(
     case: Case,
-    settings: dict[str, Any],
+    settings: SettingKeywords,
     blocks: bool,
     outputs: bool = False,
     moments: bool = False,
@@ -41,9 +42,10 @@ def measure(
     warnings.simplefilter("ignore", FitWarning)
     imported = peak_megabytes()
     model, table = case.build()
+    quiet = settings | {"progress": False, "seed": case.seed}
     with turn():
         began = time.perf_counter()
-        fit = model.fit(table, progress=False, seed=case.seed, **settings)
+        fit = model.fit(table, **quiet)
         total, timing = time.perf_counter() - began, fit.timing
     # All that is neither compiling nor judging counts, checking the table included.
     running = total - timing.compile - timing.diagnostics
@@ -52,10 +54,10 @@ def measure(
     batch = max(1, round((fit.run.warmup + fit.run.draws * fit.run.thin) / timing.sweeps))
     sweeps = timing.sweeps - fit.run.warmup // batch + fit.run.drifted
     device_bytes = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
-    result: Result = case.label() | {
+    result = case.label() | {
         "sampler": "jaxbayes",
         "seed": case.seed,
-        "run": asdict(fit.run),
+        "run": cast(Run, asdict(fit.run)),
         "converged": fit.converged,
         "seconds": asdict(timing) | {"running": running, "total": total},
         "ms_per_sweep": 1e3 * timing.sampling / (fit.run.chains * sweeps),
@@ -74,7 +76,7 @@ def measure(
     return result
 
 
-def measure_each(cases: Sequence[Case], settings: dict[str, Any], blocks: bool) -> list[Result]:
+def measure_each(cases: Sequence[Case], settings: SettingKeywords, blocks: bool) -> list[Result]:
     """Fit several tables for a race, in one process so that they share compiled code."""
     _cold_compiler()
     results = []
@@ -88,7 +90,7 @@ def measure_each(cases: Sequence[Case], settings: dict[str, Any], blocks: bool) 
     return results
 
 
-def measure_peer(cases: Sequence[Case], peer: Any, runs: Sequence[PeerRun]) -> list[Result]:
+def measure_peer(cases: Sequence[Case], peer: Peer, runs: Sequence[PeerRun]) -> list[Result]:
     """Run a peer on the same tables."""
     _cold_compiler()
     return [peer.measure(*case.build(), run) for case, run in zip(cases, runs, strict=True)]
@@ -96,16 +98,6 @@ def measure_peer(cases: Sequence[Case], peer: Any, runs: Sequence[PeerRun]) -> l
 
 def _cold_compiler() -> None:
     jax.config.update("jax_enable_compilation_cache", False)
-
-
-def peak_megabytes() -> float:
-    """Return the most memory that this process has held."""
-    if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset / 1e6
-    import resource
-
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
 def _time_blocks(job: Job, run: RunInfo) -> dict[str, float]:
@@ -117,10 +109,12 @@ def _time_blocks(job: Job, run: RunInfo) -> dict[str, float]:
             chains.start()
             chains.advance(1, min(SETTLING_SWEEPS, chains.kernel.warmup))
 
-        def repeat(index: int, chain: Any, state: Any, count: Any, tuning: Any, data: Any) -> Any:
-            def once(number: Any, state: Any) -> Any:
+        def repeat(
+            index: int, chain: Array, state: PyTree, count: Array, *shared: PyTree
+        ) -> PyTree:
+            def once(number: Array, state: PyTree) -> PyTree:
                 # Or the compiler would lift work on what this block leaves alone out of the loop.
-                state, inputs = lax.optimization_barrier((state, (tuning, data)))
+                state, inputs = lax.optimization_barrier((state, shared))
                 key = derive_key(run.seed, chain, number)
                 return chains.kernel.run_block(index, key, state, *inputs)[0]
 

@@ -2,15 +2,15 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from jaxbayes.data.storage import replacing
 from jaxbayes.errors import InputError
+from jaxbayes_bench.results import Record, Result
 
 
-def collect(results: Iterable[dict[str, Any]], path: Path | None) -> dict[str, Any]:
+def collect(results: Iterable[Result], path: Path | None) -> Record:
     """Write results as they come, so that an interruption loses none."""
     record = blank()
     for result in results:
@@ -20,28 +20,27 @@ def collect(results: Iterable[dict[str, Any]], path: Path | None) -> dict[str, A
     return record
 
 
-def blank() -> dict[str, Any]:
+def blank() -> Record:
     """Describe this machine, from a process that then lets go of any GPU."""
     from jaxbayes_bench import machine
 
-    return machine.in_fresh_process(machine.describe_machine) | {"results": []}
+    return machine.in_fresh_process(machine.blank_record)
 
 
-def write(record: dict[str, Any], path: Path | None) -> None:
+def write(record: Mapping[str, object], path: Path | None) -> None:
     """Write a record, if there is a path."""
     if path is not None:
         with replacing(path) as partial:
             partial.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path) -> Record:
     """Open a file that one of the timing commands wrote."""
     try:
-        record = json.loads(path.read_bytes())
-        if record["hardware"] and all(
-            {"workload", "sampler"} <= set(each) for each in record["results"]
-        ):
-            return dict(record)
+        record: Record = json.loads(path.read_bytes())
+        named = ({"workload", "sampler"} <= set(each) for each in record["results"])
+        if record["hardware"] and all(named):
+            return record
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error}") from error
     except (ValueError, LookupError, TypeError):

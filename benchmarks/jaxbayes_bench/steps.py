@@ -2,21 +2,24 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
 from unittest import mock
 
 import jax
 import numpy as np
 from jax import lax
+from jaxtyping import ArrayLike, PyTree
 
 from jaxbayes.run import program
 from jaxbayes.run.chains import Chains
 from jaxbayes.run.settings import Settings
-from jaxbayes_bench.workload import Case, Result
+from jaxbayes_bench.results import Result
+from jaxbayes_bench.workload import Case
 from jaxbayes_kernels import Platform
 from jaxbayes_kernels.draws.keys import derive_key
+
+type Body = Callable[..., PyTree]
 
 SWEEPS = 20
 FIXED, OPEN = "fixed", "open"
@@ -27,7 +30,7 @@ def count_steps(case: Case) -> Result:
 
     A round is `open` if the data decide whether another follows.
     """
-    (model, table), rounds = case.build(), {}
+    (model, table), rounds = case.build(), []
     with program.numerics("float32", jax.devices("cpu")[0]):
         job = model.prepare(table, Settings(devices="cpu"))
         chains = Chains(job.kernel, job.data, 1, case.seed, "float32", jax.devices("cpu"))
@@ -36,7 +39,7 @@ def count_steps(case: Case) -> Result:
             for share in (0.25, 0.5, 0.75, 1):
                 chains.advance(1, -(-chains.kernel.warmup // 4), adapting=True)
                 chains.revise(share)
-        for name, accelerated in (("cpu", False), ("rounds", True)):
+        for accelerated in (False, True):
             state = jax.tree.map(lambda leaf: leaf[0], chains.states[0])
             with Platform("cpu", accelerated).active(), _counting() as counts:
                 step = chains.platform.jit(lambda *inputs: chains.kernel.step(*inputs)[0])
@@ -45,8 +48,8 @@ def count_steps(case: Case) -> Result:
                     state = step(key, state, chains.tuning, chains.data(0))
                 jax.block_until_ready(state)
                 jax.effects_barrier()
-            rounds[name] = {kind: counts[kind] / SWEEPS for kind in (FIXED, OPEN)}
-    return case.label() | {"sampler": "jaxbayes"} | rounds
+            rounds.append({kind: counts[kind] / SWEEPS for kind in (FIXED, OPEN)})
+    return case.label() | {"sampler": "jaxbayes", "cpu": rounds[0], "rounds": rounds[1]}
 
 
 @contextmanager
@@ -54,8 +57,8 @@ def _counting() -> Iterator[Counter[str]]:
     """Have each loop that is traced report its rounds."""
     counts: Counter[str] = Counter()
 
-    def counted(kind: str, body: Callable[..., Any]) -> Callable[..., Any]:
-        def run(*arguments: Any) -> Any:
+    def counted(kind: str, body: Body) -> Body:
+        def run(*arguments: PyTree) -> PyTree:
             jax.debug.callback(partial(counts.update, [kind]))
             return body(*arguments)
 
@@ -63,16 +66,14 @@ def _counting() -> Iterator[Counter[str]]:
 
     scan, while_loop, fori_loop = lax.scan, lax.while_loop, lax.fori_loop
 
-    def counted_fori(low: Any, high: Any, body: Callable[..., Any], start: Any) -> Any:
+    def counted_fori(low: ArrayLike, high: ArrayLike, body: Body, start: PyTree) -> PyTree:
         kind = FIXED if isinstance(high, int | np.integer) else OPEN
         return fori_loop(low, high, counted(kind, body), start)
 
-    replacements: dict[str, Callable[..., Any]] = {
-        "scan": lambda body, *rest, **named: scan(counted(FIXED, body), *rest, **named),
-        "while_loop": lambda test, body, start: while_loop(test, counted(OPEN, body), start),
-        "fori_loop": counted_fori,
-    }
-    with ExitStack() as stack:
-        for name, replacement in replacements.items():
-            stack.enter_context(mock.patch.object(lax, name, replacement))
+    with mock.patch.multiple(
+        lax,
+        scan=lambda body, *rest, **named: scan(counted(FIXED, body), *rest, **named),
+        while_loop=lambda test, body, start: while_loop(test, counted(OPEN, body), start),
+        fori_loop=counted_fori,
+    ):
         yield counts

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
 from jaxbayes.errors import InputError, require_known
 from jaxbayes.parallel import usable_cores
+from jaxbayes.run.settings import SettingKeywords
 from jaxbayes_bench import cycles, graph, regression, survival, var
 from jaxbayes_bench.effective import AGREES, agreement
 from jaxbayes_bench.machine import in_fresh_process
 from jaxbayes_bench.measure import measure_each, measure_peer
-from jaxbayes_bench.workload import Case, PeerRun, Result, Size, Workload
+from jaxbayes_bench.results import Result
+from jaxbayes_bench.workload import Case, PeerRun, Size, Workload
 
 FAMILIES = graph, regression, cycles, survival, var
 TIMED = [workload for family in FAMILIES for workload in family.WORKLOADS]
@@ -45,7 +46,7 @@ def cases(
 
 
 def race(
-    cases: Sequence[Case], runs: list[dict[str, Any]], blocks: bool, peers: bool
+    cases: Sequence[Case], runs: list[SettingKeywords], blocks: bool, peers: bool
 ) -> Iterator[Result]:
     """Measure jaxbayes on a workload's tables under each of the run settings, then each peer.
 
@@ -62,9 +63,8 @@ def race(
         if not label["version"]:
             yield label
             continue
-        for our, their in zip(
-            ours, in_fresh_process(measure_peer, cases, peer, asked), strict=True
-        ):
+        theirs = in_fresh_process(measure_peer, cases, peer, asked)
+        for our, their in zip(ours, theirs, strict=True):
             yield label | {"seed": our["seed"]} | their | _versus(our, their)
 
 
@@ -98,16 +98,11 @@ def tabulate(results: list[Result]) -> pd.DataFrame:
         }
         detail = run.get("sampler") or result["version"] or "not installed"
         blocks = ", ".join(f"{name} {ms:.2g}" for name, ms in result.get("block_ms", {}).items())
-        return {
-            "workload": result["workload"],
-            "size": result["size"],
-            "sampler": f"{result['sampler']} ({detail})",
-            **{
-                name: "" if value is None else format(value, spec)
-                for name, (value, spec) in figures.items()
-            },
-            "ms by block": blocks,
-        }
+        cells = {"workload": result["workload"], "size": result["size"]}
+        cells["sampler"] = f"{result['sampler']} ({detail})"
+        for name, (value, spec) in figures.items():
+            cells[name] = "" if value is None else format(value, spec)
+        return cells | {"ms by block": blocks}
 
     table = pd.DataFrame(map(row, results))
     return table.loc[:, (table != "").any()]

@@ -8,15 +8,24 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from jaxbayes_bench.machine import in_fresh_process
-from jaxbayes_bench.numpyro_peer import NumPyroPeer
-from jaxbayes_bench.workload import Case, Result
+from jaxbayes_bench.numpyro_peer import NumPyroSampler
+from jaxbayes_bench.results import Result
+from jaxbayes_bench.workload import Case
 
-LEAST_PATIENCE = 20.0
+LEAST_TIMEOUT = 20.0
 # The most of NumPyro's cold wait that our first fit should take, and a later one.
 COLD_SHARE, WARM_SHARE = 0.7, 0.4
+
+
+class Wait(NamedTuple):
+    """A process's seconds to its saved answer and to its end, and any figures that it gave."""
+
+    answered: float
+    ended: float
+    figures: Result
 
 
 def measure_waits(case: Case, peers: bool) -> Result:
@@ -27,49 +36,39 @@ def measure_waits(case: Case, peers: bool) -> Result:
         config, table, saved = folder / "job.toml", folder / "table.csv", folder / "cold/fit.nc"
         ours = _python(folder / "cache 1", "ours", case.workload.name, config)
         again = _python(folder / "cache 1", "ours", "", config)
-        waits = {"python": ours.pop("answered"), "python, warm": again["answered"]}
+        waits = {"python": ours.answered, "python, warm": again.answered}
+        asking = case.workload.asking
         commands = {
             "init": ["init", model, table],
             "fit": ["fit", config, "--out", saved.parent],
             "fit, warm": ["fit", config, "--out", folder / "warm"],
-            "predict": [
-                "predict",
-                saved,
-                table,
-                "--out",
-                folder / "new.csv",
-                *case.workload.asking,
-            ],
+            "predict": ["predict", saved, table, "--out", folder / "new.csv", *asking],
             "report": ["report", saved, "--data", table, "--out", folder / "report.html"],
         }
         for label, arguments in commands.items():
             waits[label] = _run(folder / "cache 2", "jaxbayes", *arguments)[2]
-        del ours["ended"]
-        result = case.label() | {"sampler": "jaxbayes", "waits": waits} | ours
+        result = case.label() | {"sampler": "jaxbayes", "waits": waits} | ours.figures
         for peer in case.workload.peers if peers else ():
-            if isinstance(peer, NumPyroPeer) and rows <= peer.most_rows:
+            if isinstance(sampler := peer.measure, NumPyroSampler) and rows <= sampler.most_rows:
                 # Past this, we have met both targets.
                 limits = waits["fit"] / COLD_SHARE, waits["fit, warm"] / WARM_SHARE
-                theirs = _peer_waits(peer, folder / "cache 3", config, max(LEAST_PATIENCE, *limits))
-                result["numpyro"] = {"sampler": peer.name} | theirs
+                theirs = _peer_waits(sampler, config, max(LEAST_TIMEOUT, *limits))
+                result["numpyro"] = {"sampler": peer.name, **theirs}
     return result
 
 
-def _peer_waits(peer: NumPyroPeer, cache: Path, config: Path, patience: float) -> Result:
-    described = config.with_name("peer.pickle")
+def _peer_waits(peer: NumPyroSampler, config: Path, timeout: float) -> dict[str, float | str]:
+    cache, described = config.with_name("cache 3"), config.with_name("peer.pickle")
     described.write_bytes(pickle.dumps(peer))
     try:
-        cold = _python(cache, "numpyro", str(described), config, patience)
+        cold = _python(cache, "numpyro", described, config, timeout=timeout)
     except subprocess.TimeoutExpired:
-        return {"over": patience}
+        return {"over": timeout}
     except ChildProcessError as error:
         return {"failed": str(error)}
-    warm = _python(cache, "numpyro", str(described), config)
-    return {
-        name + state: run[moment]
-        for state, run in (("", cold), (", warm", warm))
-        for name, moment in (("python", "answered"), ("plotted", "ended"))
-    }
+    warm = _python(cache, "numpyro", described, config)
+    first = {"python": cold.answered, "plotted": cold.ended}
+    return {**first, "python, warm": warm.answered, "plotted, warm": warm.ended}
 
 
 def _write_inputs(case: Case, folder: Path) -> tuple[str, int]:
@@ -86,16 +85,14 @@ def _write_inputs(case: Case, folder: Path) -> tuple[str, int]:
     return str(arguments["name"]), len(table)
 
 
-def _python(cache: Path, who: str, detail: str, config: Path, patience: float | None = None) -> Any:
-    printed, began, seconds = _run(
-        cache, "jaxbayes_bench.cold", who, detail, config, patience=patience
-    )
-    figures = json.loads(printed.splitlines()[-1])
-    return figures | {"answered": figures["answered"] - began, "ended": seconds}
+def _python(cache: Path, *arguments: object, timeout: float | None = None) -> Wait:
+    printed, began, seconds = _run(cache, "jaxbayes_bench.cold", *arguments, timeout=timeout)
+    answered, figures = json.loads(printed.splitlines()[-1])
+    return Wait(answered - began, seconds, figures)
 
 
 def _run(
-    cache: Path, module: str, *arguments: object, patience: float | None = None
+    cache: Path, module: str, *arguments: object, timeout: float | None = None
 ) -> tuple[str, float, float]:
     """Return what a module prints, when it began and how long it took."""
     environment = os.environ | {
@@ -104,7 +101,7 @@ def _run(
     }
     command, began = [sys.executable, "-m", module, *map(str, arguments)], time.time()
     answer = subprocess.run(
-        command, capture_output=True, text=True, env=environment, timeout=patience, check=False
+        command, capture_output=True, text=True, env=environment, timeout=timeout, check=False
     )
     if answer.returncode not in (0, 3):
         raise ChildProcessError(

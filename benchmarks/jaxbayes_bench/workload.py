@@ -1,26 +1,21 @@
 """What a family provides to be benchmarked."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from jaxbayes.data.reading import as_frame
-from jaxbayes.models.base.fit import Fit
-from jaxbayes.models.base.model import Model
-
-if TYPE_CHECKING:
-    from jaxbayes_bench.numpyro_peer import NumPyroPeer
+from jaxbayes.models.base import Fit, Model
+from jaxbayes_bench.effective import slowest_quantity
+from jaxbayes_bench.outputs import Outputs
+from jaxbayes_bench.results import Result
 
 type Size = tuple[int, ...]
-type Result = dict[str, Any]
-type Output = Callable[[Any, pd.DataFrame], object]
 # It is entered once all is compiled, and holds what is timed.
-type Turn = Callable[[], AbstractContextManager[Any]]
+type Turn = Callable[[], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,7 @@ class PeerRun:
 
 
 @dataclass(frozen=True)
-class Peer:
+class Peer[Fitted]:
     """Other software for the same job.
 
     Attributes:
@@ -46,7 +41,7 @@ class Peer:
 
     name: str
     version: Callable[[], str | None]
-    measure: Callable[[Any, pd.DataFrame, PeerRun], Result]
+    measure: Callable[[Fitted, pd.DataFrame, PeerRun], Result]
     contends: bool = True
 
 
@@ -60,7 +55,7 @@ class Workload:
         build: `(size, seed) -> (model, table)`.
         effective_draws: The measure of a fit's worth.
         draws: The default for each chain. Without it a fit runs until it converges.
-        outputs: By name, `(fit, table) -> anything` for what this family alone gives.
+        outputs: The methods of this family's fits to time.
         asking: The options of `jaxbayes predict`.
         shares_posterior: Whether its peers have the same priors, and so must agree with us.
     """
@@ -68,22 +63,13 @@ class Workload:
     name: str
     axes: tuple[str, ...]
     sizes: tuple[Size, ...]
-    build: Callable[[Size, int], tuple[Model[Any], pd.DataFrame]]
-    effective_draws: Callable[[Fit], float]
-    peers: tuple["Peer | NumPyroPeer", ...] = ()
+    build: Callable[[Size, int], tuple[Model, pd.DataFrame]]
+    peers: tuple[Peer, ...] = ()
     draws: int | None = None
-    outputs: Mapping[str, Output] = field(default_factory=dict)
+    outputs: Outputs = field(default_factory=dict)
+    effective_draws: Callable[[Fit], float] = slowest_quantity
     asking: tuple[str, ...] = ()
     shares_posterior: bool = True
-
-
-def calling(method: str, *arguments: Any, with_table: bool = False) -> dict[str, Output]:
-    """Name an output that is one of a fit's methods."""
-    return {method: partial(_call, method, arguments, with_table)}
-
-
-def _call(method: str, arguments: Any, with_table: bool, fit: Fit, table: pd.DataFrame) -> object:
-    return getattr(fit, method)(*[table] * with_table, *arguments)
 
 
 @dataclass(frozen=True)
@@ -95,12 +81,12 @@ class Case:
     seed: int
     data: Path | None = None
 
-    def build(self) -> tuple[Model[Any], pd.DataFrame]:
+    def build(self) -> tuple[Model, pd.DataFrame]:
         """Make the model and its table."""
         model, table = self.workload.build(self.size, self.seed)
         return model, table if self.data is None else as_frame(self.data)
 
-    def label(self) -> dict[str, str]:
+    def label(self) -> Result:
         """Name the case in results."""
         size = "x".join(map(str, self.size)) if self.data is None else self.data.name
         return {"workload": self.workload.name, "size": size}

@@ -113,7 +113,7 @@ def strong_cases():
     yield survival.PEERS[0], replace(model, inclusion=None, penalty_prior=(3, 2)), table
     adjusted = cycles.SkipTrack(mean="~ age + stress", regularity="~ age", max_skips=2)
     yield cycles.SKIPTRACK_PEERS[0], adjusted, adjusted.simulate(25, [12] * 25, seed=1).table
-    yield cycles.POISSON_PEERS[0], *cycles.example(cycles.PoissonSkipTrack, (20,), 1)
+    yield cycles.POISSON_PEERS[0], *cycles.example(cycles.PoissonSkipTrack(), (20,), 1)
 
 
 @pytest.mark.slow

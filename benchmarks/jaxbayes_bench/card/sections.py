@@ -3,17 +3,19 @@
 import warnings
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 import jax
 
 from jaxbayes.run.layout import ACCELERATOR_CHAINS
+from jaxbayes.run.settings import SettingKeywords
 from jaxbayes_bench.card.sweeps import OPTIONS, time_sweep
 from jaxbayes_bench.card.turns import CARD, CORE, CORES, Trial
 from jaxbayes_bench.measure import measure
+from jaxbayes_bench.results import Result
 from jaxbayes_bench.scoreboard.sections import GRAPH_DRAWS, SEED, Names
 from jaxbayes_bench.suite import WORKLOADS
-from jaxbayes_bench.workload import Case, PeerRun, Result, Size, Turn
+from jaxbayes_bench.workload import Case, PeerRun, Size, Turn
 
 STUDIES: dict[str, Size] = {
     "copula": (2080, 105),
@@ -72,15 +74,15 @@ def crossover(chosen: Names) -> Iterator[Trial]:
             yield _fitting(place, Case(WORKLOADS[name], size, SEED))
 
 
-def _fitting(place: str, case: Case, **settings: Any) -> Trial:
+def _fitting(place: str, case: Case, **settings: Unpack[SettingKeywords]) -> Trial:
     return Trial(place, case.label() | {"sampler": "jaxbayes"}, partial(_fit, case, settings))
 
 
-def _fit(case: Case, settings: dict[str, Any], turn: Turn) -> Result:
+def _fit(case: Case, settings: SettingKeywords, turn: Turn) -> Result:
     """Fit twice. The first fit is cut short, and gives the time to compile."""
     settings = settings | {"devices": jax.default_backend()}
     model, table = case.build()
-    brief: dict[str, Any] = settings | {"warmup": 4, "draws": 1, "progress": False}
+    brief = settings | {"warmup": 4, "draws": 1, "progress": False}
     with warnings.catch_warnings(action="ignore"):
         short = model.fit(table, **brief)
     compared = "draws" in settings and case.workload.shares_posterior

@@ -13,7 +13,8 @@ import numpy as np
 from jaxbayes.run import program
 from jaxbayes.run.chains import Chains
 from jaxbayes.run.settings import Settings
-from jaxbayes_bench.workload import Case, Result, Turn
+from jaxbayes_bench.results import Result
+from jaxbayes_bench.workload import Case, Turn
 from jaxbayes_kernels import platforms
 
 PLAIN = "XLA's defaults"
@@ -50,7 +51,7 @@ def time_sweep(case: Case, count: int, options: str, turn: Turn) -> Result:
                     sweeps = int(np.clip(SECONDS / seconds, 1, MOST_SWEEPS))
                     seconds = seconds_each(sweeps, adapting)
                 launches = _profile(lambda: seconds_each(1, False)) if options == PLAIN else {}
-    return {"compile": chains.compile_seconds, "ms_per_sweep": 1e3 * seconds} | launches
+    return Result(compile=chains.compile_seconds, ms_per_sweep=1e3 * seconds) | launches
 
 
 def _profile(work: Callable[[], object]) -> Result:
@@ -67,10 +68,5 @@ def _profile(work: Callable[[], object]) -> Result:
         name = f"{event.name[:50]} {str(stats.get('name', ''))[-90:]}"
         counts[name] += 1
         microseconds[name] += round(event.duration_ns / 1e3)
-    return {
-        "launches": counts.total(),
-        "busy_ms": microseconds.total() / 1e3,
-        "longest": [
-            [name, counts[name], spent] for name, spent in microseconds.most_common(LONGEST_LISTED)
-        ],
-    }
+    longest = [(name, counts[name], own) for name, own in microseconds.most_common(LONGEST_LISTED)]
+    return {"launches": counts.total(), "busy_ms": microseconds.total() / 1e3, "longest": longest}

@@ -1,6 +1,6 @@
 """A card's results as tables. A missed target is in bold."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from operator import itemgetter
 
 import pandas as pd
@@ -8,8 +8,8 @@ import pandas as pd
 from jaxbayes_bench.card.sweeps import OPTIONS
 from jaxbayes_bench.card.turns import CARD, CORE, CORES
 from jaxbayes_bench.effective import AGREES, agreement
+from jaxbayes_bench.results import Result, without_moments
 from jaxbayes_bench.scoreboard.tables import case, figure
-from jaxbayes_bench.workload import Result
 
 OVER_PEER, OVER_CORE = 10, 30
 
@@ -22,9 +22,7 @@ def compared(results: list[Result]) -> list[Result]:
         judged = result["place"] == CARD and "moments" in result and case(result) in plain
         return agreement(plain[case(result)], result) if judged else {}
 
-    return [
-        {key: each[key] for key in each if key != "moments"} | verdict(each) for each in results
-    ]
+    return [without_moments(each) | verdict(each) for each in results]
 
 
 def sweeps(own: list[Result]) -> dict[str, str]:
@@ -60,14 +58,10 @@ def margins(own: list[Result]) -> dict[str, str]:
         ("the peer", best(CARD, False), OVER_PEER),
     ):
         if other:
-            margin, verdict = (
-                card["ess_per_second"] / other["ess_per_second"],
-                other.get("agreement", AGREES),
-            )
+            margin = card["ess_per_second"] / other["ess_per_second"]
+            verdict, ratio = other.get("agreement", AGREES), figure(margin, margin < target, "×")
             row[name.capitalize()] = speed(other)
-            row[f"Over {name}"] = (
-                figure(margin, margin < target, "×") if verdict == AGREES else verdict
-            )
+            row[f"Over {name}"] = ratio if verdict == AGREES else verdict
     return row
 
 
@@ -82,9 +76,7 @@ def crossover(own: list[Result]) -> dict[str, str]:
     return row
 
 
-ROWS: dict[str, Callable[[list[Result]], dict[str, str]]] = {
-    each.__name__: each for each in (sweeps, margins, crossover)
-}
+ROWS = {each.__name__: each for each in (sweeps, margins, crossover)}
 
 
 def tabulate(results: list[Result]) -> Iterator[pd.DataFrame]:

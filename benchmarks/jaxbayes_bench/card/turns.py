@@ -5,12 +5,14 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from threading import Barrier, Lock
+from typing import NamedTuple
 
 import jax
 import psutil
 
-from jaxbayes_bench.workload import Result, Turn
+from jaxbayes_bench.results import Result
+from jaxbayes_bench.workload import Turn
 
 CARD, CORE, CORES = "card", "one core", "cores"
 
@@ -40,7 +42,7 @@ def in_turns(trials: Sequence[Trial]) -> Iterator[Result]:
         yield from (each.result() for each in as_completed(running))
 
 
-def _run(trial: Trial, compiled: Any, lock: Any) -> Result:
+def _run(trial: Trial, compiled: Barrier, lock: Lock) -> Result:
     # The processes share the card.
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     jax.config.update("jax_enable_compilation_cache", False)

@@ -1,18 +1,20 @@
 """Workloads of the models of menstrual cycles."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxbayes.models.cycles import PoissonSkipTrack, SkipTrack
-from jaxbayes_bench.effective import slowest_quantity
-from jaxbayes_bench.jags import Arrays, jags_peer
-from jaxbayes_bench.numpyro_peer import NumPyroPeer, Written
-from jaxbayes_bench.workload import Size, Workload, calling
+from jaxbayes_bench.jags import Arrays, Jags
+from jaxbayes_bench.numpyro_peer import NumPyroSampler, Written
+from jaxbayes_bench.outputs import TABLE, Outputs
+from jaxbayes_bench.workload import Size, Workload
+
+type Cycles = SkipTrack | PoissonSkipTrack
 
 DRAWS = 20_000
 SKIPS = "total_skips", "subject_skips"
@@ -21,12 +23,12 @@ APP_CYCLES = 2_000_000 / 186_000
 DEVOTED_SHARE, DEVOTED_CYCLES = 0.002, (100, 500)
 
 
-def example(kind: Any, size: Size, seed: int) -> tuple[Any, pd.DataFrame]:
+def example(model: Cycles, size: Size, seed: int) -> tuple[Cycles, pd.DataFrame]:
     """Simulate the R package's example, with seven cycles a person."""
-    return kind(), kind().simulate(size[0], seed=seed).table
+    return model, model.simulate(size[0], seed=seed).table
 
 
-def app(model: Any, size: Size, seed: int) -> tuple[Any, pd.DataFrame]:
+def app(model: Cycles, size: Size, seed: int) -> tuple[Cycles, pd.DataFrame]:
     """Simulate an app's users, a few of whom have logged hundreds of cycles."""
     (people,), rng = size, np.random.default_rng(seed)
     devoted = math.ceil(DEVOTED_SHARE * people)
@@ -58,7 +60,7 @@ def _jags_inputs(model: SkipTrack, table: pd.DataFrame) -> tuple[Arrays, Arrays]
     return given, start
 
 
-def _summed(model: Any) -> Written:
+def _summed(model: Cycles) -> Written:
     # Our own runs should not pay for importing NumPyro.
     from jaxbayes_bench.cycles.summed import summed
 
@@ -67,43 +69,30 @@ def _summed(model: Any) -> Written:
 
 PEOPLE = "subject_rate", "subject_skip", *SKIPS
 # Past these rows the race is no longer one of small tables, and would take minutes.
-NUTS = partial(
-    NumPyroPeer,
-    write=_summed,
-    dense_mass=False,
-    warmup=300,
-    warmup_depth=5,
-    most_draws=4000,
-    most_rows=10_000,
+NUTS = NumPyroSampler(
+    MONITORED, _summed, warmup=300, warmup_depth=5, most_draws=4000, most_rows=10_000
 )
-GIBBS = partial(
-    NumPyroPeer, discrete=True, dense_mass=False, warmup=200, most_draws=1000, contends=False
-)
+GIBBS = NumPyroSampler(MONITORED, discrete=True, warmup=200, most_draws=1000)
 # A short run can miss a person's rarer mode, and then overstates the ESS many times.
-JAGS = jags_peer(
-    Path(__file__).with_name("skiptrack.jags"), _jags_inputs, MONITORED, 300, DRAWS, contends=False
+JAGS = Jags(Path(__file__).with_name("skiptrack.jags"), _jags_inputs, MONITORED, 300, DRAWS)
+SKIPTRACK_PEERS = NUTS.peer(), GIBBS.peer(contends=False), JAGS.peer()
+POISSON_PEERS = (
+    replace(NUTS, sites=PEOPLE).peer(),
+    replace(GIBBS, sites=PEOPLE).peer(contends=False),
 )
-SKIPTRACK_PEERS = NUTS(MONITORED), GIBBS(MONITORED), JAGS
-POISSON_PEERS = NUTS(PEOPLE), GIBBS(PEOPLE)
-OUTPUTS = calling("cycles") | calling("subjects") | calling("predict", 20, with_table=True)
-
-
-def _workload(
-    name: str, sizes: list[int], build: Any, peers: Any, draws: int | None = None
-) -> Workload:
-    counts = tuple((size,) for size in sizes)
-    return Workload(name, ("people",), counts, build, slowest_quantity, peers, draws, OUTPUTS)
-
-
-WORKLOADS = (
-    _workload("skiptrack", [100], partial(example, SkipTrack), SKIPTRACK_PEERS, DRAWS),
-    _workload("poisson", [100], partial(example, PoissonSkipTrack), POISSON_PEERS, DRAWS),
-    _workload("app", [5000], partial(app, SkipTrack()), ()),
-)
+OUTPUTS: Outputs = {"cycles": (), "subjects": (), "predict": (TABLE, 20)}
 ADJUSTED = SkipTrack(mean="~ age + stress", regularity="~ age", max_skips=6)
+AXES, EXAMPLE, TRACKERS = ("people",), ((100,),), ((40,), (12_000,))
+
+_workload = partial(Workload, outputs=OUTPUTS)
+WORKLOADS = (
+    _workload("skiptrack", AXES, EXAMPLE, partial(example, SkipTrack()), SKIPTRACK_PEERS, DRAWS),
+    _workload("poisson", AXES, EXAMPLE, partial(example, PoissonSkipTrack()), POISSON_PEERS, DRAWS),
+    _workload("app", AXES, ((5000,),), partial(app, SkipTrack())),
+)
 UNTUNED = (
-    _workload("trackers", [40, 12_000], partial(app, ADJUSTED), SKIPTRACK_PEERS[:1]),
+    _workload("trackers", AXES, TRACKERS, partial(app, ADJUSTED), SKIPTRACK_PEERS[:1]),
     _workload(
-        "trackers-poisson", [40, 12_000], partial(app, PoissonSkipTrack()), POISSON_PEERS[:1]
+        "trackers-poisson", AXES, TRACKERS, partial(app, PoissonSkipTrack()), POISSON_PEERS[:1]
     ),
 )

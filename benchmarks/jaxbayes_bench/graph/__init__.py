@@ -1,5 +1,7 @@
 """Workloads of the graph models."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -7,7 +9,8 @@ from jaxbayes.models.base.fit import Fit
 from jaxbayes.models.graph import CopulaGraph, GaussianGraph
 from jaxbayes_bench.effective import smaller_ess
 from jaxbayes_bench.graph import bdgraph
-from jaxbayes_bench.workload import Size, Workload, calling
+from jaxbayes_bench.outputs import TABLE, Outputs
+from jaxbayes_bench.workload import Size, Workload
 
 # The items of the source study's survey, by their number of levels; 0 is continuous.
 STUDY_ITEMS = {0: 5, 5: 19, 2: 81}
@@ -50,45 +53,18 @@ def slow_edges(fit: Fit) -> float:
 
 
 AXES, SIZES = ("rows", "items"), ((500, 20), (2080, 105))
-TABLES = calling("edges") | calling("centrality") | calling("communities")
-OUTPUTS = (
-    TABLES
-    | calling("regress", "q1")
-    | calling("impute")
-    | calling("predict", "q1", with_table=True)
-    | calling("risk_profile", "q2", with_table=True)
+OUTPUTS: Outputs = {"edges": (), "centrality": (), "communities": (), "regress": ("q1",)}
+OUTPUTS |= {"impute": (), "predict": (TABLE, "q1"), "risk_profile": (TABLE, "q2")}
+CLUSTERED = OUTPUTS | {"cluster_effects": (), "compare_clusters": (1, 2)}
+
+_workload = partial(
+    Workload, effective_draws=slow_edges, asking=("--item", "q1"), shares_posterior=False
 )
-CLUSTERED = OUTPUTS | calling("cluster_effects") | calling("compare_clusters", 1, 2)
 WORKLOADS = (
-    Workload(
-        "copula",
-        AXES,
-        SIZES,
-        survey,
-        slow_edges,
-        (bdgraph.peer("gcgm"),),
-        None,
-        CLUSTERED,
-        shares_posterior=False,
-    ),
-    Workload(
-        "gaussian",
-        AXES,
-        SIZES,
-        measurements,
-        slow_edges,
-        (bdgraph.peer("ggm"),),
-        None,
-        OUTPUTS,
-        shares_posterior=False,
-    ),
+    _workload("copula", AXES, SIZES, survey, (bdgraph.peer("gcgm"),), outputs=CLUSTERED),
+    _workload("gaussian", AXES, SIZES, measurements, (bdgraph.peer("ggm"),), outputs=OUTPUTS),
 )
-ONE_ITEM = "--item", "q1"
 UNTUNED = (
-    Workload(
-        "clinics", AXES, ((300, 8), (3000, 20)), clinics, slow_edges, (), None, CLUSTERED, ONE_ITEM
-    ),
-    Workload(
-        "panel", AXES, ((150, 10), (12_000, 60)), panel, slow_edges, (), None, OUTPUTS, ONE_ITEM
-    ),
+    _workload("clinics", AXES, ((300, 8), (3000, 20)), clinics, outputs=CLUSTERED),
+    _workload("panel", AXES, ((150, 10), (12_000, 60)), panel, outputs=OUTPUTS),
 )

@@ -3,12 +3,13 @@
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from jaxbayes.models.graph import CopulaGraph, GaussianGraph
 from jaxbayes_bench.external import r_version, run_script
-from jaxbayes_bench.workload import Peer, PeerRun, Result
+from jaxbayes_bench.results import Result
+from jaxbayes_bench.workload import Peer, PeerRun
 
 SCRIPT = Path(__file__).with_suffix(".R")
 
@@ -18,7 +19,9 @@ def peer(method: str) -> Peer:
     return Peer(f"BDgraph {method}", partial(r_version, "BDgraph"), partial(_measure, method))
 
 
-def _measure(method: str, model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
+def _measure(
+    method: str, model: CopulaGraph | GaussianGraph, table: pd.DataFrame, run: PeerRun
+) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "items.csv")
         table.drop(columns=model.cluster_column or []).to_csv(path, index=False)

@@ -1,13 +1,13 @@
 """How often a copula graph's 95% intervals hold the truth: in the study, and in uneven surveys."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import chain
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from jaxbayes.data.tables import Flags, Positions, Values
 from jaxbayes.errors import require_count
 from jaxbayes.models.base.model import fit_many
 from jaxbayes.models.graph import CopulaGraph, GraphFit
@@ -27,7 +27,7 @@ SHARES = None, [0.55, 0.75, 0.9, 0.97], [0.85]
 SIZE_SD, EFFECT_CORR, NEIGHBOUR_CORR, MISSING = 0.8, 0.3, 0.4, 0.05
 
 
-def true_precision() -> NDArray[Any]:
+def true_precision() -> Values:
     """Find the diagonal that makes `ENTRIES` part of the inverse of a correlation matrix."""
     precision = 3 * np.eye(len(LEVELS))
     for pair, value in ENTRIES.items():
@@ -52,7 +52,7 @@ def experiment(
         "ω13 = 0.067": ("precision", upper & (size > 0) & (size < 0.1)),
         "ω = 0": ("precision", upper & (size == 0)),
     }
-    rows = []
+    rows: list[dict[str, object]] = []
     for first in range(0, replicates, MOST_LANES):
         surveys = [
             CopulaGraph(cluster="cluster").simulate(
@@ -68,41 +68,33 @@ def experiment(
         ]
         tables, truth = [each.table for each in surveys], surveys[0].truth
         models = (CopulaGraph(cluster="cluster", t=t, kappa=kappa) for t in values_of_t)
-        for fit in (
-            fit for model in models for fit in fit_many(model, tables, seed=first, progress=False)
-        ):
+        fits = (fit_many(model, tables, seed=first, progress=False) for model in models)
+        for fit in chain.from_iterable(fits):
             covered = {
                 "precision": _covered(np.linalg.inv(fit.draws("corr")), precision),
                 "cluster_cov": _covered(fit.draws("cluster_cov"), truth.cluster_cov.to_numpy()),
             }
-            rows += [
-                {
-                    "t": fit.model.t,
-                    "entries": kind,
-                    "covered": covered[name][mask].mean(),
-                    "converged": fit.converged,
-                }
-                for kind, (name, mask) in kinds.items()
-            ]
+            whole = {"t": fit.model.t, "converged": fit.converged}
+            for kind, (name, mask) in kinds.items():
+                rows.append(whole | {"entries": kind, "covered": covered[name][mask].mean()})
     return _summarise(rows, ["entries", "t"]).loc[list(kinds)].reset_index()
 
 
 def uneven_survey(
-    rng: np.random.Generator, rows: int, clusters: int, corr: NDArray[Any], intraclass: NDArray[Any]
-) -> tuple[pd.DataFrame, NDArray[Any]]:
+    rng: np.random.Generator, rows: int, clusters: int, corr: Values, intraclass: Values
+) -> tuple[pd.DataFrame, Values]:
     """Simulate heaped answers in clusters of unequal size, and return the effects too.
 
     `corr` holds within clusters, and each item's total latent sd is 1.
     """
     weights = rng.lognormal(0, SIZE_SD, clusters)
-    index = np.repeat(
-        np.arange(clusters), 2 + rng.multinomial(rows - 2 * clusters, weights / weights.sum())
-    )
+    sizes = 2 + rng.multinomial(rows - 2 * clusters, weights / weights.sum())
+    index = np.repeat(np.arange(clusters), sizes)
     origin, between = np.zeros(len(corr)), EFFECT_CORR + (1 - EFFECT_CORR) * np.eye(len(corr))
     effects = rng.multivariate_normal(origin, between, clusters, method="cholesky")
     effects *= np.sqrt(intraclass)
     within = rng.multivariate_normal(origin, corr, rows, method="cholesky")
-    table = {"cluster": index}
+    table: dict[str, Positions | Values] = {"cluster": index}
     for item, latent in enumerate((effects[index] + within * np.sqrt(1 - intraclass)).T):
         shares = SHARES[item % len(SHARES)]
         answers = np.exp(latent) if shares is None else ndtri(shares).searchsorted(latent)
@@ -117,7 +109,7 @@ def cluster_experiment(
     require_count("clusters", clusters, 2, ROWS // 2)
     rng, model = np.random.default_rng(seed), CopulaGraph(cluster="cluster", kappa=kappa)
     corr = NEIGHBOUR_CORR ** np.abs(np.subtract.outer(range(items), range(items)))
-    rows = []
+    rows: list[dict[str, object]] = []
     for name, values in INTRACLASS.items():
         intraclass = np.resize(values, items)
         for replicate in range(replicates):
@@ -130,9 +122,7 @@ def cluster_experiment(
     return _summarise(rows, ["intervals", "icc"]).sort_index().reset_index()
 
 
-def cluster_coverage(
-    fit: GraphFit, effects: NDArray[Any], intraclass: NDArray[Any]
-) -> dict[str, float]:
+def cluster_coverage(fit: GraphFit, effects: Values, intraclass: Values) -> dict[str, float]:
     """Give the share of each kind of interval that holds the truth, for clusters named from 0."""
     clusters = np.arange(len(effects))
     # Neighbours in pairs, and one half against the other.
@@ -148,17 +138,17 @@ def cluster_coverage(
     }
 
 
-def holds(intervals: pd.DataFrame, truth: NDArray[Any]) -> NDArray[np.bool_]:
+def holds(intervals: pd.DataFrame, truth: Values) -> Flags:
     """Mark the true values that lie in their intervals, which are listed in the same order."""
     inside = (intervals.hdi_low <= truth.ravel()) & (truth.ravel() <= intervals.hdi_high)
     return np.asarray(inside).reshape(truth.shape)
 
 
-def _covered(draws: NDArray[Any], truth: NDArray[Any]) -> NDArray[np.bool_]:
+def _covered(draws: Values, truth: Values) -> Flags:
     return holds(describe(draws.reshape(len(draws), -1), 0.95), truth)
 
 
-def _summarise(rows: list[dict[str, Any]], by: list[str]) -> pd.DataFrame:
+def _summarise(rows: list[dict[str, object]], by: list[str]) -> pd.DataFrame:
     figures = pd.DataFrame(rows).groupby(by, sort=False)
     return figures.agg(
         coverage=("covered", "mean"), se=("covered", "sem"), converged=("converged", "mean")

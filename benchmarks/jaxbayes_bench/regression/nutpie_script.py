@@ -3,10 +3,15 @@
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable as Tensor
 
 
-def log_likelihood(likelihood: str, position: Any, data: Any) -> Any:
+def log_likelihood(likelihood: str, position: "Tensor", data: dict[str, np.ndarray]) -> "Tensor":
     import pytensor.tensor as pt
 
     signs, size = data["signs"], len(data["margin"])
@@ -25,16 +30,14 @@ def log_likelihood(likelihood: str, position: Any, data: Any) -> Any:
 
 
 def main(folder: Path, likelihood: str, chains: int, draws: int, cores: int, seed: int) -> None:
-    import numpy as np
     import nutpie
     import pymc as pm
 
     data = dict(np.load(folder / "data.npz"))
     with pm.Model() as model:
         position = pm.Normal("position", data["prior_mean"], data["prior_sd"])
-        pm.Potential(
-            "outcomes", (data["weights"] * log_likelihood(likelihood, position, data)).sum()
-        )
+        terms = data["weights"] * log_likelihood(likelihood, position, data)
+        pm.Potential("outcomes", terms.sum())
     began = time.perf_counter()
     compiled = nutpie.compile_pymc_model(model)
     ready = time.perf_counter()

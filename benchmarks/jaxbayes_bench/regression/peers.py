@@ -5,14 +5,17 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jaxbayes.models.regression import BinaryRegression, BivariateLogistic
 from jaxbayes_bench.effective import peer_figures
 from jaxbayes_bench.external import probe, r_version, run_script
-from jaxbayes_bench.workload import Peer, PeerRun, Result
+from jaxbayes_bench.results import Result
+from jaxbayes_bench.workload import Peer, PeerRun
+
+type Regression = BinaryRegression | BivariateLogistic
 
 HERE = Path(__file__).parent
 # They would take many minutes over as many draws as the others, so they warm up briefly too.
@@ -30,14 +33,14 @@ def _nutpie_version() -> str | None:
 
 
 def _arguments(
-    peer: str, folder: str, model: Any, table: pd.DataFrame, run: PeerRun
+    peer: str, folder: str, model: Regression, table: pd.DataFrame, run: PeerRun
 ) -> list[object]:
     """List what both peers' scripts take."""
     draws = run.draws if len(table) <= SMALL_TABLE else min(run.draws, MOST_DRAWS[peer])
     return [folder, model.likelihood.name, run.chains, draws, run.cores, run.seed]
 
 
-def _nutpie(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
+def _nutpie(model: Regression, table: pd.DataFrame, run: PeerRun) -> Result:
     data = model.numpyro_data(table)
     with tempfile.TemporaryDirectory() as folder:
         np.savez(
@@ -59,7 +62,7 @@ def _nutpie(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
     return peer_figures(draws, compiling, running)
 
 
-def _rstanarm(model: Any, table: pd.DataFrame, run: PeerRun) -> Result:
+def _rstanarm(model: Regression, table: pd.DataFrame, run: PeerRun) -> Result:
     data = model.numpyro_data(table)
     counts = data.weights * [data.rows.outcomes[0] > 0, data.rows.outcomes[0] < 0]
     inputs = {

@@ -1,12 +1,12 @@
 """The scoreboard's page, from its results."""
 
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import pandas as pd
 
 from jaxbayes.data.storage import replacing
+from jaxbayes_bench.results import Record
 from jaxbayes_bench.scoreboard import plots, tables
 from jaxbayes_bench.scoreboard.sections import SECTIONS
 
@@ -25,30 +25,22 @@ TABLES = {
 PLOTS = {"speed": plots.speed, "waits": plots.waits, "growth": plots.growth}
 
 
-def write_page(record: dict[str, Any], folder: Path) -> Path:
+def write_page(record: Record, folder: Path) -> Path:
     """Write the page and its plots, and return the page's path."""
     results = {
         name: [each for each in record["results"] if each.get("section") == name]
         for name in SECTIONS
     }
-    shown = {
-        heading: make(own)
-        for heading, (names, make) in TABLES.items()
-        if (own := [each for name in names for each in results[name]])
-    }
+    present, shown, stale = record["versions"]["jaxbayes"], {}, {}
+    for heading, (names, make) in TABLES.items():
+        if own := [each for name in names for each in results[name]]:
+            shown[heading] = make(own)
+        if releases := {each.get("release", present) for each in own} - {present}:
+            stale[heading] = sorted(releases)
     drawn = {
         f"{name}.svg": svg
         for name, draw in PLOTS.items()
         if results[name] and (svg := draw(results[name]))
-    }
-    present = record["versions"]["jaxbayes"]
-    stale = {
-        heading: sorted(releases)
-        for heading, (names, _) in TABLES.items()
-        if (
-            releases := {each.get("release", present) for name in names for each in results[name]}
-            - {present}
-        )
     }
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__ or "", ""),

@@ -10,20 +10,24 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from jaxbayes.report.plotting import MUTED, NEGATIVE, POSITIVE, STYLE, to_svg
+from jaxbayes_bench.results import Result
 from jaxbayes_bench.scoreboard import tables
 from jaxbayes_bench.scoreboard.races import races
-from jaxbayes_bench.workload import Result
 
-OURS: dict[str, Any] = {"marker": "o", "color": POSITIVE}
-HOLLOW: dict[str, Any] = OURS | {"mfc": "white"}
-RANGE: dict[str, Any] = {"color": MUTED, "ms": 4, "zorder": 1}
-LIMIT: dict[str, Any] = {"marker": "|", "color": "black", "ms": 11}
+# Keywords of matplotlib's `plot`.
+type Style = dict[str, Any]
+type Series = Mapping[str, tuple[Sequence[float], Style]]
+
+OURS: Style = {"marker": "o", "color": POSITIVE}
+HOLLOW: Style = OURS | {"mfc": "white"}
+RANGE: Style = {"color": MUTED, "ms": 4, "zorder": 1}
+LIMIT: Style = {"marker": "|", "color": "black", "ms": 11}
 
 
 def speed(results: list[Result]) -> str:
     """Draw our margin over each best peer, and its target. Without a peer there is no plot."""
     shown = [race for race in races(results) if race.counted and "ess" in race.peer[0]]
-    series = {
+    series: Series = {
         "Median": ([race.margin for race in shown], OURS),
         "Least": ([min(race.margins) for race in shown], RANGE | {"marker": "<"}),
         "Most": ([max(race.margins) for race in shown], RANGE | {"marker": ">"}),
@@ -39,7 +43,7 @@ def waits(results: list[Result]) -> str:
     def peers(name: str) -> list[float]:
         return [each.get("numpyro", {}).get(name, np.nan) for each in results]
 
-    series = {
+    series: Series = {
         "jaxbayes, cold": ([each["waits"]["python"] for each in results], OURS),
         "jaxbayes, warm": ([each["waits"]["python, warm"] for each in results], HOLLOW),
         "NumPyro, cold": (peers("python"), {"marker": "s", "color": NEGATIVE}),
@@ -51,14 +55,14 @@ def waits(results: list[Result]) -> str:
 def growth(results: list[Result]) -> str:
     """Draw what ten times the size costs."""
     pairs = list(batched(results, 2))
-    time, memory = np.transpose([tables.growth_ratios(*pair) for pair in pairs])
+    time, memory = zip(*(tables.growth_ratios(*pair) for pair in pairs), strict=True)
     limits = [tables.MOST_GROWTH if pair[0]["grows"] in tables.ROWS else np.nan for pair in pairs]
-    series = {"Time": (time, OURS), "Memory": (memory, HOLLOW), "Limit": (limits, LIMIT)}
+    series: Series = {"Time": (time, OURS), "Memory": (memory, HOLLOW), "Limit": (limits, LIMIT)}
     labels = ["{workload}: {grows}".format(**pair[0]) for pair in pairs]
     return _dots(labels, series, "Cost of ten times as many")
 
 
-def _dots(labels: Sequence[str], series: Mapping[str, tuple[Any, Any]], measure: str) -> str:
+def _dots(labels: Sequence[str], series: Series, measure: str) -> str:
     # A fixed salt keeps the file the same where the figures are.
     with mpl.rc_context(STYLE | {"svg.hashsalt": "scoreboard"}):
         figure = Figure(figsize=(7.5, 1.2 + 0.23 * len(labels)), layout="constrained")

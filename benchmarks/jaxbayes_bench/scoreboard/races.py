@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from statistics import median
 
-from jaxbayes_bench.workload import Result
+from jaxbayes_bench.results import Result
 
 # Our ESS/s over the best peer's. For a graph: our ESS in the time of one of BDgraph's sweeps.
 TARGETS = {

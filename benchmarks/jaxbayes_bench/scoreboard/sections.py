@@ -1,16 +1,18 @@
 """What the scoreboard measures."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 
 from jaxbayes.parallel import usable_cores
+from jaxbayes.run.settings import SettingKeywords
 from jaxbayes_bench import suite
 from jaxbayes_bench.machine import in_fresh_process, on_cores
 from jaxbayes_bench.measure import measure
+from jaxbayes_bench.results import Result
 from jaxbayes_bench.steps import count_steps
 from jaxbayes_bench.suite import UNTUNED, WORKLOADS
 from jaxbayes_bench.waits import measure_waits
-from jaxbayes_bench.workload import Case, Result, Size
+from jaxbayes_bench.workload import Case, Size
 
 type Names = Container[str]
 
@@ -87,9 +89,8 @@ def largest(seed: int, chosen: Names) -> Iterator[Result]:
     """Run the largest tables to convergence."""
     for name, size in (each for each in LARGEST.items() if each[0] in chosen):
         own = WORKLOADS[name].outputs
-        workload = replace(
-            WORKLOADS[name], outputs={each: own[each] for each in own if each in ("loo", "predict")}
-        )
+        outputs = {each: own[each] for each in own if each in ("loo", "predict")}
+        workload = replace(WORKLOADS[name], outputs=outputs)
         yield in_fresh_process(measure, Case(workload, size, seed), {}, False, True)
 
 
@@ -98,7 +99,7 @@ def growth(seed: int, chosen: Names) -> Iterator[Result]:
     with on_cores(1):
         for name, axis, sizes, draws in (each for each in GROWTH if each[0] in chosen):
             for *size, chains in sizes:
-                settings = {"chains": chains, "draws": draws, "warmup": GROWTH_WARMUP}
+                settings = SettingKeywords(chains=chains, draws=draws, warmup=GROWTH_WARMUP)
                 yield _measured(name, tuple(size), seed, settings) | {"grows": axis}
 
 
@@ -117,10 +118,8 @@ def steps(seed: int, chosen: Names) -> Iterator[Result]:
         yield in_fresh_process(count_steps, Case(WORKLOADS[name], WORKLOADS[name].sizes[-1], seed))
 
 
-def _measured(name: str, size: Size, seed: int, settings: dict[str, int]) -> Result:
+def _measured(name: str, size: Size, seed: int, settings: SettingKeywords) -> Result:
     return in_fresh_process(measure, Case(WORKLOADS[name], size, seed), settings, False)
 
 
-SECTIONS: dict[str, Callable[[int, Names], Iterator[Result]]] = {
-    each.__name__: each for each in (speed, waits, largest, growth, cores, steps)
-}
+SECTIONS = {each.__name__: each for each in (speed, waits, largest, growth, cores, steps)}

@@ -2,15 +2,14 @@
 
 from itertools import batched
 from statistics import median
-from typing import Any
 
 import pandas as pd
 
 from jaxbayes_bench.effective import PEER_STICKS
 from jaxbayes_bench.outputs import ALLOWED_SECONDS
+from jaxbayes_bench.results import Result
 from jaxbayes_bench.scoreboard.races import races
 from jaxbayes_bench.waits import COLD_SHARE, WARM_SHARE
-from jaxbayes_bench.workload import Result
 
 MOST_GROWTH, CORE_EFFICIENCY = 12, 0.85
 ROWS = "rows", "people", "patients", "days"
@@ -41,11 +40,9 @@ def speed(results: list[Result]) -> pd.DataFrame:
         row["Our ESS/s"] = figure(median(each["ess_per_second"] for each in race.ours))
         row["Best peer"] = race.peer[0]["sampler"] if race.peer else "Not installed"
         if race.counted:
-            name = "ess_per_second" if "ess" in race.peer[0] else "ms_per_sweep"
-            row["Its ESS/s"] = figure(
-                median(each[name] for each in race.counted),
-                unit=" ms a sweep" * (name == "ms_per_sweep"),
-            )
+            by_ess = "ess" in race.peer[0]
+            its = (each["ess_per_second" if by_ess else "ms_per_sweep"] for each in race.counted)
+            row["Its ESS/s"] = figure(median(its), unit="" if by_ess else " ms a sweep")
             row["Our margin"] = figure(race.margin, race.margin < (race.target or 0), "×")
             row["Range"] = f"{figure(min(race.margins))} to {figure(max(race.margins))}"
         elif race.peer:
@@ -71,12 +68,10 @@ def waits(results: list[Result]) -> pd.DataFrame:
             cold, warm, limit = ours[name], ours[f"{name}, warm"], peer.get(theirs, float("inf"))
             row[f"{label}, cold"] = figure(cold, cold > COLD_SHARE * limit)
             row[f"{label}, warm"] = figure(warm, warm > WARM_SHARE * limit)
-            both = (_maybe(peer.get(each)) for each in (theirs, f"{theirs}, warm"))
-            row[f"NumPyro{' with plots' * (name == 'fit')}, cold / warm"] = (
-                f"over {peer['over']:.0f}"
-                if "over" in peer
-                else " / ".join(filter(None, both)) or ("failed" if peer else "")
-            )
+            both = (figure(peer[each]) for each in (theirs, f"{theirs}, warm") if each in peer)
+            cell = f"over {peer['over']:.0f}" if "over" in peer else " / ".join(both)
+            heading = "NumPyro with plots" if name == "fit" else "NumPyro"
+            row[f"{heading}, cold / warm"] = cell or ("failed" if peer else "")
         rows.append(row)
     table = pd.DataFrame(rows)
     return table.loc[:, (table != "").any()]
@@ -102,9 +97,8 @@ def outputs(results: list[Result]) -> pd.DataFrame:
         for name in ("summary", "save", "check", "predict", "report"):
             row[name.capitalize()] = _seconds(own.pop(name), allowed)
         slow = [name for name in own if own[name] > allowed] or [max(own, key=own.__getitem__)]
-        row["Slowest other"] = ", ".join(
-            f"`{name}` {_seconds(own[name], allowed)}" for name in slow
-        )
+        named = (f"`{name}` {_seconds(own[name], allowed)}" for name in slow)
+        row["Slowest other"] = ", ".join(named)
         rows.append(row)
     return pd.DataFrame(rows)
 
@@ -125,9 +119,8 @@ def largest(results: list[Result]) -> pd.DataFrame:
 def growth_ratios(before: Result, after: Result) -> tuple[float, float]:
     """Give the growth in the time of a sweep of all chains, and in memory."""
     chains = after["run"]["chains"] / before["run"]["chains"]
-    return chains * after["ms_per_sweep"] / before["ms_per_sweep"], after["added_mb"] / before[
-        "added_mb"
-    ]
+    time = chains * after["ms_per_sweep"] / before["ms_per_sweep"]
+    return time, after["added_mb"] / before["added_mb"]
 
 
 def growth(results: list[Result]) -> pd.DataFrame:
@@ -189,8 +182,4 @@ def _seconds(value: float, allowed: float) -> str:
 
 
 def _judged(result: Result) -> str:
-    return case(result) + " (**not converged**)" * (not result["converged"])
-
-
-def _maybe(value: Any) -> str:
-    return "" if value is None else figure(value)
+    return case(result) + ("" if result["converged"] else " (**not converged**)")

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from jaxbayes.errors import InputError, require_known
 from jaxbayes_bench import records
+from jaxbayes_bench.results import Record, Result, without_moments
 from jaxbayes_bench.scoreboard.sections import SECTIONS, SEED
 from jaxbayes_bench.suite import WORKLOADS
 
 RESULTS, UNFINISHED = "results.json", "unfinished.json"
 
 
-def update(folder: Path, sections: Sequence[str], workloads: Sequence[str]) -> dict[str, Any]:
+def update(folder: Path, sections: Sequence[str], workloads: Sequence[str]) -> Record:
     """Measure these sections and workloads, or all. A section is replaced once it is complete."""
     chosen = [require_known(name, WORKLOADS, "workload") for name in workloads or WORKLOADS]
     names = [require_known(name, SECTIONS, "section") for name in sections or SECTIONS]
@@ -21,13 +21,11 @@ def update(folder: Path, sections: Sequence[str], workloads: Sequence[str]) -> d
         earlier = records.read(path)
         if earlier["hardware"] != record["hardware"]:
             raise InputError(f"{path} is from other hardware. Choose another --out, or delete it.")
-        release = {"release": earlier["versions"]["jaxbayes"]}
+        release: Result = {"release": earlier["versions"]["jaxbayes"]}
         record["results"] = [release | each for each in earlier["results"]]
     for name in names:
-        labelled = (
-            {key: each[key] for key in each if key != "moments"} | {"section": name}
-            for each in SECTIONS[name](SEED, chosen)
-        )
+        results = map(without_moments, SECTIONS[name](SEED, chosen))
+        labelled = (each | {"section": name} for each in results)
         new = records.collect(labelled, folder / UNFINISHED)["results"]
         kept = [
             each

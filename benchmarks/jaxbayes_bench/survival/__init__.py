@@ -8,11 +8,11 @@ import pandas as pd
 
 from jaxbayes.models.survival import DiscreteSurvival
 from jaxbayes.models.survival.simulation import BALANCED_CUTS
-from jaxbayes_bench.effective import slowest_quantity
-from jaxbayes_bench.jags import Arrays, jags_peer
-from jaxbayes_bench.numpyro_peer import NumPyroPeer
+from jaxbayes_bench.jags import Arrays, Jags
+from jaxbayes_bench.numpyro_peer import NumPyroSampler
+from jaxbayes_bench.outputs import TABLE, Outputs
 from jaxbayes_bench.survival.metropolis import METROPOLIS
-from jaxbayes_bench.workload import Size, Workload, calling
+from jaxbayes_bench.workload import Size, Workload
 
 MONITORED = "baseline", "log_lik", "model_size", "penalty", "coef", "included"
 
@@ -50,49 +50,16 @@ def _jags_inputs(model: DiscreteSurvival, table: pd.DataFrame) -> tuple[Arrays, 
     return given, {"baseline": life_table, "penalty": 6, "included": np.zeros(size)}
 
 
-GIBBS = NumPyroPeer(
-    MONITORED, discrete=True, dense_mass=False, warmup=100, most_draws=300, contends=False
-)
-PEERS = (
-    METROPOLIS,
-    GIBBS,
-    jags_peer(
-        Path(__file__).with_name("survival.jags"), _jags_inputs, MONITORED, 30, 60, contends=False
-    ),
-)
+GIBBS = NumPyroSampler(MONITORED, discrete=True, warmup=100, most_draws=300).peer(contends=False)
+JAGS = Jags(Path(__file__).with_name("survival.jags"), _jags_inputs, MONITORED, 30, 60).peer()
+PEERS = METROPOLIS, GIBBS, JAGS
 AXES = "patients", "features"
-OUTPUTS = (
-    calling("features")
-    | calling("select", "fdr")
-    | calling("loo")
-    | calling("predict", with_table=True)
-    | calling("concordance", with_table=True)
-    | calling("brier", with_table=True)
-)
+OUTPUTS: Outputs = {"features": (), "select": ("fdr",), "loo": ()}
+OUTPUTS |= dict.fromkeys(("predict", "concordance", "brier"), (TABLE,))
+
+_workload = partial(Workload, outputs=OUTPUTS)
 WORKLOADS = (
-    Workload(
-        "survival",
-        AXES,
-        ((417, 1000),),
-        partial(study, 0.1),
-        slowest_quantity,
-        PEERS,
-        2500,
-        OUTPUTS,
-    ),
-    Workload(
-        "genome", AXES, ((417, 54_675),), partial(study, None), slowest_quantity, outputs=OUTPUTS
-    ),
+    _workload("survival", AXES, ((417, 1000),), partial(study, 0.1), PEERS, 2500),
+    _workload("genome", AXES, ((417, 54_675),), partial(study, None)),
 )
-UNTUNED = (
-    Workload(
-        "cohort",
-        AXES,
-        ((150, 60), (2000, 1500)),
-        cohort,
-        slowest_quantity,
-        (GIBBS,),
-        None,
-        OUTPUTS,
-    ),
-)
+UNTUNED = (_workload("cohort", AXES, ((150, 60), (2000, 1500)), cohort, (GIBBS,)),)

@@ -2,7 +2,6 @@
 
 from functools import partial
 from importlib.metadata import version
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +10,14 @@ from jax import Array, lax
 
 from jaxbayes.models.survival import DiscreteSurvival
 from jaxbayes_bench.jax_peer import time_chains
-from jaxbayes_bench.workload import Peer, PeerRun, Result
+from jaxbayes_bench.numpyro_peer import Sites
+from jaxbayes_bench.results import Result
+from jaxbayes_bench.workload import Peer, PeerRun
 from jaxbayes_kernels.survival.kernel import init
 from jaxbayes_kernels.survival.model import SurvivalData, SurvivalState, likelihood, listed, named
 from jaxbayes_kernels.survival.selection import draw_shrinkage
+
+type Pair = tuple[Array, Array]
 
 # Its sweeps are cheaper than ours, and worth less.
 WARMUP, DRAWS_FOR_OURS = 200, 3
@@ -52,7 +55,7 @@ def _baseline(key: Array, state: SurvivalState, data: SurvivalData) -> SurvivalS
         prior = -((baseline / data.priors.baseline_sd) ** 2).sum() / 2
         return prior + likelihood(baseline, state.adjust, data)(state.score).sum()
 
-    def offer(carry: tuple[Array, Array], inputs: tuple[Array, Array]) -> Any:
+    def offer(carry: Pair, inputs: Pair) -> tuple[Pair, None]:
         (baseline, old), (step, threshold) = carry, inputs
         new = log_density(baseline + step)
         accept = new - old > threshold
@@ -81,8 +84,8 @@ def _sweep(key: Array, state: SurvivalState, data: SurvivalData) -> SurvivalStat
     return draw_shrinkage(keys[4], state, data)
 
 
-def _chain(model: DiscreteSurvival, length: int, key: Array, data: SurvivalData) -> dict[str, Any]:
-    def step(state: SurvivalState, key: Array) -> tuple[SurvivalState, dict[str, Array]]:
+def _chain(model: DiscreteSurvival, length: int, key: Array, data: SurvivalData) -> Sites:
+    def step(state: SurvivalState, key: Array) -> tuple[SurvivalState, Sites]:
         state = _sweep(key, state, data)
         return state, named(state, data, False)
 

@@ -27,21 +27,13 @@ def experiment(
         model = DiscreteSurvival(cuts=cuts, inclusion=rate or None, censoring="start")
         labels = {"design": design, "θ": f"{rate:g}" if rate else "learned"}
         for seeds in itertools.batched(range(seed, seed + replicates), MOST_LANES):
-            tables, truths = zip(
-                *(model.simulate(features=given, seed=each) for each in seeds), strict=True
-            )
+            simulated = (model.simulate(features=given, seed=each) for each in seeds)
+            tables, truths = zip(*simulated, strict=True)
             with warnings.catch_warnings(action="ignore", category=FitWarning):
                 fits = fit_many(model, tables, seed=seeds[0], max_draws=max_draws, progress=False)
-            rows += [
-                labels
-                | {
-                    "rule": rule,
-                    **accuracy(fit, rule, truth.included.to_series() > 0),
-                    "converged": fit.converged,
-                }
-                for fit, truth in zip(fits, truths, strict=True)
-                for rule in RULES
-            ]
+            for (fit, truth), rule in itertools.product(zip(fits, truths, strict=True), RULES):
+                rates = accuracy(fit, rule, truth.included.to_series() > 0)
+                rows.append({**labels, "rule": rule, **rates, "converged": fit.converged})
     return pd.DataFrame(rows).groupby(["design", "θ", "rule"], sort=False, as_index=False).mean()
 
 

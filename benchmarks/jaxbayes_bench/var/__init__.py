@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from jaxbayes.models.var import HierarchicalVAR
-from jaxbayes_bench.effective import slowest_quantity
-from jaxbayes_bench.numpyro_peer import NumPyroPeer
-from jaxbayes_bench.workload import Size, Workload, calling
+from jaxbayes_bench.numpyro_peer import NumPyroSampler
+from jaxbayes_bench.outputs import TABLE, Outputs
+from jaxbayes_bench.workload import Size, Workload
 
 MONITORED = "coef", "coef_sd", "noise_cov", "mean", "mean_cov", "initial_cov"
 DRAWS = 10_000
@@ -30,39 +30,14 @@ def unequal(size: Size, seed: int) -> tuple[HierarchicalVAR, pd.DataFrame]:
 
 
 AXES, STUDY_SIZES = ("people", "days", "series"), ((25, 26, 3), (15, 90, 6))
-NUTS = (NumPyroPeer(MONITORED, dense_mass=False, warmup=300, warmup_depth=6, most_draws=2500),)
-OUTPUTS = (
-    calling("effects")
-    | calling("subject_effects")
-    | calling("subjects")
-    | calling("network", "contemporaneous")
-    | calling("predict", 5, with_table=True)
-)
+NUTS = (NumPyroSampler(MONITORED, warmup=300, warmup_depth=6, most_draws=2500).peer(),)
+OUTPUTS: Outputs = {"effects": (), "subject_effects": (), "subjects": ()}
+OUTPUTS |= {"network": ("contemporaneous",), "predict": (TABLE, 5)}
+
+_workload = partial(Workload, outputs=OUTPUTS)
 WORKLOADS = (
-    *(
-        Workload(
-            name,
-            AXES,
-            STUDY_SIZES,
-            partial(diaries, means, 0),
-            slowest_quantity,
-            NUTS,
-            DRAWS,
-            OUTPUTS,
-        )
-        for name, means in (("var", False), ("var-means", True))
-    ),
-    Workload(
-        "var-gaps",
-        AXES,
-        ((200, 100, 20),),
-        partial(diaries, True, 0.3),
-        slowest_quantity,
-        outputs=OUTPUTS,
-    ),
+    _workload("var", AXES, STUDY_SIZES, partial(diaries, False, 0), NUTS, DRAWS),
+    _workload("var-means", AXES, STUDY_SIZES, partial(diaries, True, 0), NUTS, DRAWS),
+    _workload("var-gaps", AXES, ((200, 100, 20),), partial(diaries, True, 0.3)),
 )
-UNTUNED = (
-    Workload(
-        "unequal", AXES, ((12, 40, 3), (200, 60, 6)), unequal, slowest_quantity, NUTS, None, OUTPUTS
-    ),
-)
+UNTUNED = (_workload("unequal", AXES, ((12, 40, 3), (200, 60, 6)), unequal, NUTS),)

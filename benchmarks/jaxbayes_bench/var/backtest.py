@@ -1,4 +1,4 @@
-"""The source study's rival in forecasting: an elastic net for each person."""
+"""The source study's baseline for forecasts: an elastic net for each person."""
 
 import warnings
 from importlib.util import find_spec
@@ -20,18 +20,18 @@ def experiment(path: Path, data: Path | None, holdout: int) -> pd.DataFrame:
     config = read_config(path, data)
     if not isinstance(config.model, HierarchicalVAR):
         raise InputError(f"{path} is not the config of a HierarchicalVAR.")
-    rivals = {"elastic_net": elastic_net} if find_spec("sklearn") else {}
-    return config.model.backtest(config.table, holdout, rivals, **config.settings).reset_index()
+    others = {"elastic_net": elastic_net} if find_spec("sklearn") else {}
+    return config.model.backtest(config.table, holdout, others, **config.settings).reset_index()
 
 
-def elastic_net(sources: Values, targets: Values) -> Values:
+def elastic_net(lagged: Values, targets: Values) -> Values:
     """Fit each of one person's series, with equal penalties whose size is cross-validated."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import ElasticNetCV
 
-    coef = np.vstack([targets.mean(0), np.zeros((sources.shape[1], targets.shape[1]))])
+    coef = np.vstack([targets.mean(0), np.zeros((lagged.shape[1], targets.shape[1]))])
     for series, target in enumerate(targets.T if len(targets) >= FOLDS else ()):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            found = ElasticNetCV(alphas=PENALTIES, cv=FOLDS).fit(sources, target)
+            found = ElasticNetCV(alphas=PENALTIES, cv=FOLDS).fit(lagged, target)
         coef[:, series] = found.intercept_, *found.coef_
     return coef
