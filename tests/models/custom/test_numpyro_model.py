@@ -136,9 +136,9 @@ def test_a_shorter_step_gives_the_non_centred_form_its_right_answer():
     tau = np.linspace(0, 200, 200_001)[:, None]
     # Given tau, the effects are jointly normal.
     weights = 1 / (tau**2 + SCHOOLS["error"] ** 2)
-    precision, pull = 1 / 25 + weights.sum(1), weights @ SCHOOLS["effect"]
+    precision, gradient = 1 / 25 + weights.sum(1), weights @ SCHOOLS["effect"]
     twice = np.log(weights).sum(1) - np.log(precision) - weights @ SCHOOLS["effect"] ** 2
-    density = np.exp((twice + pull**2 / precision) / 2) / (25 + tau[:, 0] ** 2)
+    density = np.exp((twice + gradient**2 / precision) / 2) / (25 + tau[:, 0] ** 2)
     exact = density[:1000].sum() / density.sum()
     model = jb.NumPyroModel(
         lambda error, effect=None: non_centred(error, effect), target_accept=0.6
