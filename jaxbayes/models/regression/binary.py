@@ -156,7 +156,7 @@ class Bivariate(Multinomial):
     counted_in = np.eye(4, dtype=bool)
     simulated_means = -1.0, -1.0, 1.0
     wording = Wording(
-        "Binary regression",
+        "Bivariate logistic regression",
         "The two outcomes were modelled jointly by Bayesian bivariate logistic regression: a "
         "logistic regression for each ({formula}), and a linear model for the log odds ratio "
         "between them ({association}).",

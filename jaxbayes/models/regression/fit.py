@@ -48,8 +48,12 @@ STATISTICS = {
 class RegressionFit(RegressionEstimates):
     """A fitted `BinaryRegression` or `BivariateLogistic`."""
 
-    title = "Binary regression"
     table_names = *RATIO_TABLES, "marginal_effects", "fit_statistics", "coefficients"
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        """That of the likelihood: one class of fit serves them all."""
+        return self.likelihood.wording.title
 
     def plot_forest(self) -> "Figure":
         """Draw the ratios, or under the probit link the coefficients, with their intervals."""

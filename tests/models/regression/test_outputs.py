@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 import jaxbayes as jb
+from jaxbayes.models.base.comparison import side_by_side
 from jaxbayes.models.regression import assessment
 from jaxbayes.report.plotting import to_svg
 
@@ -126,6 +127,19 @@ def test_compare_ranks_fits_and_refuses_different_rows(logit, patients, fit):
         jb.compare({"all": logit, "fewer": logit.model.fit(patients[1:], seed=1)})
     with pytest.raises(jb.InputError, match="no likelihood by row"):
         jb.compare({"graph": fit, "logit": logit})
+
+
+def test_a_bivariate_fit_has_its_own_title_and_is_compared_only_with_its_kind(logit):
+    models = [jb.BivariateLogistic("a + b ~ x", association=text) for text in ("~ x", "~ 1")]
+    table = models[0].simulate(2000, seed=1).table
+    one, other = (model.fit(table, draws=250, seed=1) for model in models)
+    assert logit.title == "Binary regression"
+    assert "Bivariate logistic regression" in (page := one.to_html())
+    assert "Binary regression" not in page
+    assert jb.compare({"one": one, "other": other}).elpd_diff.iloc[0] == 0
+    with pytest.raises(jb.InputError, match="different families"):
+        jb.compare({"one": one, "logit": logit})
+    assert side_by_side({"one": one, "logit": logit}).observations.tolist() == [2000, 3000]
 
 
 def test_bivariate_predictions_hang_together():
