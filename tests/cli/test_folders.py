@@ -182,7 +182,7 @@ def test_folders_of_releases_that_listed_no_files_are_replaced(job, former):
 def test_a_job_killed_while_it_writes_knows_its_files_again(job, monkeypatch):
     job(config=JOB + VARIANTS("a", "b"))
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(results, "render", raising(Killed))
+        patch.setattr(jb.Fit, "to_html", raising(Killed))
         job("--force")
     plant({".report.html.123.partial": b"half", "checkpoint/.state-000009.npz.1.partial": b""})
     assert "Resuming" in job()
