@@ -309,16 +309,18 @@ def test_noncentred_move_that_ignores_the_links_between_items_fails(plant):
 def test_latent_moves_whose_warp_miscounts_its_jacobian_fail(plant):
     right = warp._draw_stretch
 
-    def wrong(gram, pull, counts, noise):
-        return right(gram, pull, counts + (counts > 0), noise)
+    def wrong(gram, linear, counts, noise):
+        return right(gram, linear, counts + (counts > 0), noise)
 
     plant(warp, "_draw_stretch", wrong)
     assert latent_z([9, 2, 12]) > 2 * LIMIT
 
 
-def test_gaussian_kernel_whose_jumps_use_the_wrong_prior_fails(plant):
-    right = column.jump
+def test_gaussian_kernel_whose_metropolis_steps_use_the_wrong_prior_fails(plant):
+    right = column.collapsed_metropolis
     plant(
-        column, "jump", lambda current, noise, prior: right(current, noise, prior._replace(s=0.0))
+        column,
+        "collapsed_metropolis",
+        lambda current, noise, prior: right(current, noise, prior._replace(s=0.0)),
     )
     assert gaussian_z(True, True) > 2 * LIMIT

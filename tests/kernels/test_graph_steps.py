@@ -7,7 +7,7 @@ from jaxbayes_kernels.graph import column, copula_data, copula_kernel
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_jumps_equal_a_plain_metropolis_scan(seed):
+def test_collapsed_steps_equal_a_plain_metropolis_scan(seed):
     rng, size, rows, item, s, t = np.random.default_rng(seed), 30, 60.0, 4, 0.01, 1e-3
     links = np.triu(rng.laplace(0, 0.04, (size, size)), 1)
     precision = np.eye(size) + links + links.T
@@ -20,20 +20,22 @@ def test_jumps_equal_a_plain_metropolis_scan(seed):
         taken = column.take(
             item, precision, np.linalg.inv(precision), scatter[item], scatter[item, item], rows
         )
-        moved, taken = jax.device_get((column.jump(taken, noise, prior).entries, taken))
+        moved = column.collapsed_metropolis(taken, noise, prior).entries
+        moved, taken = jax.device_get((moved, taken))
 
     def log_weight(matrix, entry):
         density = rows / 2 * np.linalg.slogdet(matrix)[1] - np.sum(scatter * matrix) / 2
         return density - (1 + s - 0.5) * np.log(abs(matrix[item, entry]) + t)
 
     for entry in np.flatnonzero(taken.others):
-        reach = column.JUMP_REACH / np.sqrt(scatter[item, item] * taken.rest_inverse[entry, entry])
-        root = t**0.5 + abs(noise.jump[entry]) * ((reach + t) ** 0.5 - t**0.5)
+        information = scatter[item, item] * taken.rest_inverse[entry, entry]
+        reach, uniform = column.PROPOSAL_REACH / np.sqrt(information), noise.proposal[entry]
+        root = t**0.5 + abs(uniform) * ((reach + t) ** 0.5 - t**0.5)
         proposal = precision.copy()
-        proposal[item, entry] = proposal[entry, item] = np.sign(noise.jump[entry]) * (root**2 - t)
+        proposal[item, entry] = proposal[entry, item] = np.sign(uniform) * (root**2 - t)
         gain = log_weight(proposal, entry) - log_weight(precision, entry)
         possible = abs(precision[item, entry]) < reach and np.linalg.eigvalsh(proposal)[0] > 0
-        if possible and gain > -noise.jump_exponential[entry]:
+        if possible and gain > -noise.exponential[entry]:
             precision = proposal
     assert 5 < (moved != taken.entries).sum() < size - 1
     np.testing.assert_allclose(moved, precision[item] * taken.others, atol=1e-12)

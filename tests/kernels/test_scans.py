@@ -58,21 +58,19 @@ def test_a_fixed_point_ends_even_if_its_decisions_never_settle():
         assert not flags.any()
 
 
-def test_an_accelerators_flips_are_those_of_a_cpu():
+def test_an_accelerators_births_and_deaths_are_those_of_a_cpu():
     model = jb.DiscreteSurvival(inclusion=0.2)
     job = model.prepare(model.simulate(60, 150, seed=1).table)
 
-    def flipped(key, data):
+    def moved(key, data):
         state = job.kernel.init(key, data)
         terms = likelihood(state.free_baseline, state.adjust, data)
-        return state.coef, selection.flip(
+        return state.coef, selection.birth_death(
             key, state, terms, job.kernel.init_tuning(data), data
         ).coef
 
     with jax.enable_x64(True):
-        (start, one), (_, other) = jax.device_get(
-            on_both_paths(flipped, jax.random.key(0), job.data)
-        )
+        (start, one), (_, other) = jax.device_get(on_both_paths(moved, jax.random.key(0), job.data))
     assert ((start == 0) != (one == 0)).sum() > 5
     np.testing.assert_allclose(one, other, atol=1e-9)
 

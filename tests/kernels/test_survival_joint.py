@@ -36,32 +36,32 @@ def survival_z(inclusion, ordered, dtype="float32"):
     coef = rng.laplace(0, 1 / penalty, (FEATURES, REPLICATES)) * (
         rng.random((FEATURES, REPLICATES)) < rate
     )
-    score = coef.T @ features
-    hazard = np.exp(baseline[..., None] + (score + adjust @ adjustment.design)[:, None])
+    predictor = coef.T @ features
+    hazard = np.exp(baseline[..., None] + (predictor + adjust @ adjustment.design)[:, None])
     # Some patients leave after the first interval.
     followed = np.arange(INTERVALS)[:, None] <= np.arange(PATIENTS) % 3
     would = (rng.exponential(size=hazard.shape) < hazard) & followed
     survived = (would.cumsum(1) == 0) & followed
-    struck = would & (would.cumsum(1) == 1)
+    event = would & (would.cumsum(1) == 1)
 
     data = repeated(SurvivalData(features, adjustment, 0, 0, priors))
-    data = data._replace(survived=survived * 1.0, struck=struck * 1.0)
-    state = SurvivalState(free, adjust, coef.T, score, penalty, rate, np.zeros(len(rate), bool))
+    data = data._replace(survived=survived * 1.0, event=event * 1.0)
+    state = SurvivalState(free, adjust, coef.T, predictor, penalty, rate, np.zeros(len(rate), bool))
     cells = np.full((INTERVALS, PATIENTS), 0.3)
     partners = np.array([1, 0, 2, 0]), np.array([0.6, -0.5, 0, 0.9])
     tuning = Tuning(np.array([0, 0.02, 0.1, 1]), cells, np.zeros(INTERVALS), -0.5, 0.0, *partners)
 
     def statistics(state):
-        fitted = state.score * (struck[:, 0] - 0.5)
+        fitted = state.linear_predictor * (event[:, 0] - 0.5)
         included = state.coef != 0
         return [
             *bounded(state.free_baseline, state.adjust, state.coef, state.penalty - 2.5, fitted),
             *bounded(state.coef * state.penalty[:, None]),
             included * 1.0,
-            included * state.rate[:, None],
+            included * state.inclusion_rate[:, None],
         ]
 
-    # Room for only two, so that the included often overflow it.
+    # Capacity for only two, so that the included often overflow it.
     return largest_z(survival_kernel(2, ordered), state, data, statistics, tuning, dtype)
 
 
@@ -71,6 +71,6 @@ def test_kernel_keeps_the_joint_distribution(inclusion, ordered, dtype):
     assert survival_z(inclusion, ordered, dtype) < LIMIT
 
 
-def test_kernel_whose_swaps_ignore_how_rivals_were_weighed_fails(plant):
+def test_kernel_whose_swaps_ignore_how_candidates_were_weighed_fails(plant):
     plant(selection, "logsumexp", lambda weights: 0)
     assert survival_z([0.3], False) > LIMIT

@@ -32,7 +32,7 @@ def cohort(size: Size, seed: int) -> tuple[DiscreteSurvival, pd.DataFrame]:
 
 def _jags_inputs(model: DiscreteSurvival, table: pd.DataFrame) -> tuple[Arrays, Arrays]:
     data = model.numpyro_data(table)
-    interval, patient = np.nonzero(data.struck)
+    interval, patient = np.nonzero(data.event)
     size, patients = data.features.shape
     given = {
         "x": data.features.T,
@@ -42,11 +42,11 @@ def _jags_inputs(model: DiscreteSurvival, table: pd.DataFrame) -> tuple[Arrays, 
         "zero": np.zeros(patients),
         "one": np.ones(len(patient)),
         "size": size,
-        "intervals": len(data.struck),
+        "intervals": len(data.event),
         "rate": model.inclusion,
         "penalty_prior": model.penalty_prior,
     }
-    life_table = np.log((data.struck.sum(1) + 0.5) / (data.survived.sum(1) + 1))
+    life_table = np.log((data.event.sum(1) + 0.5) / (data.survived.sum(1) + 1))
     return given, {"baseline": life_table, "penalty": 6, "included": np.zeros(size)}
 
 

@@ -35,25 +35,26 @@ def _coefficients(
     order, count = listed(change != 0)
 
     def offer(turn: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        (taken, score, log_lik), feature = carry, order[turn]
-        moved = score + change[feature] * data.features[feature]
+        (taken, predictor, log_lik), feature = carry, order[turn]
+        moved = predictor + change[feature] * data.features[feature]
         new = terms(moved).sum()
         accept = new - log_lik > threshold[feature]
         return (
             taken.at[feature].set(accept),
-            jnp.where(accept, moved, score),
+            jnp.where(accept, moved, predictor),
             jnp.where(accept, new, log_lik),
         )
 
-    start = jnp.zeros(change.shape, bool), state.score, terms(state.score).sum()
-    taken, score, _ = lax.fori_loop(0, count, offer, start)
-    return state._replace(coef=jnp.where(taken, proposed, state.coef), score=score)
+    predictor = state.linear_predictor
+    start = jnp.zeros(change.shape, bool), predictor, terms(predictor).sum()
+    taken, predictor, _ = lax.fori_loop(0, count, offer, start)
+    return state._replace(coef=jnp.where(taken, proposed, state.coef), linear_predictor=predictor)
 
 
 def _baseline(key: Array, state: SurvivalState, data: SurvivalData) -> SurvivalState:
     def log_density(baseline: Array) -> Array:
         prior = -((baseline / data.priors.baseline_sd) ** 2).sum() / 2
-        return prior + likelihood(baseline, state.adjust, data)(state.score).sum()
+        return prior + likelihood(baseline, state.adjust, data)(state.linear_predictor).sum()
 
     def offer(carry: Pair, inputs: Pair) -> tuple[Pair, None]:
         (baseline, old), (step, threshold) = carry, inputs
@@ -62,7 +63,7 @@ def _baseline(key: Array, state: SurvivalState, data: SurvivalData) -> SurvivalS
         return (baseline + accept * step, jnp.where(accept, new, old)), None
 
     keys, baseline = jax.random.split(key), state.free_baseline
-    steps = STEP * jax.random.normal(keys[0], baseline.shape) / jnp.sqrt(1 + data.struck.sum(1))
+    steps = STEP * jax.random.normal(keys[0], baseline.shape) / jnp.sqrt(1 + data.event.sum(1))
     inputs = jnp.diag(steps), -jax.random.exponential(keys[1], baseline.shape)
     (baseline, _), _ = lax.scan(offer, (baseline, log_density(baseline)), inputs)
     return state._replace(free_baseline=baseline)
@@ -70,11 +71,12 @@ def _baseline(key: Array, state: SurvivalState, data: SurvivalData) -> SurvivalS
 
 def _sweep(key: Array, state: SurvivalState, data: SurvivalData) -> SurvivalState:
     keys, shape = jax.random.split(key, 5), state.coef.shape
-    prior = jax.random.bernoulli(keys[0], state.rate, shape) * jax.random.laplace(keys[1], shape)
+    included = jax.random.bernoulli(keys[0], state.inclusion_rate, shape)
+    prior = included * jax.random.laplace(keys[1], shape)
     state = _coefficients(keys[2], state, prior / state.penalty, jnp.zeros(shape), data)
 
     def walk(state: SurvivalState, keys: Array) -> tuple[SurvivalState, None]:
-        steps = STEP * jax.random.normal(keys[0], shape) / jnp.sqrt(data.struck.sum())
+        steps = STEP * jax.random.normal(keys[0], shape) / jnp.sqrt(data.event.sum())
         proposed = state.coef + (state.coef != 0) * steps
         log_ratio = state.penalty * (abs(state.coef) - abs(proposed))
         state = _coefficients(keys[1], state, proposed, log_ratio, data)

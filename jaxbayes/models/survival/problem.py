@@ -86,7 +86,7 @@ def build(model: SurvivalSpec, table: pd.DataFrame, settings: Settings) -> Probl
     expected = size * inclusion[0]
     if len(inclusion) == 2:
         expected = max(expected / sum(inclusion), LEARNED_SIZE)
-    tuned = kernels.survival_kernel(kernels.room_for(expected, size), model.ordered_baseline)
+    tuned = kernels.survival_kernel(kernels.capacity_for(expected, size), model.ordered_baseline)
     kernel = model.sampler(tuned, variables, settings, discrete=size > 0)
     cost = 2e-4 + 2e-6 * len(matrix) + 5e-9 * chosen.standard.size + 2e-5 * expected
     return Problem(

@@ -16,11 +16,11 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbayes_kernels import draws
+from jaxbayes_kernels.graph.column import Scalar
 
 type Effects = Float[Array, "cluster item"]
-type Scalar = Float[Array, ""]
 
-# Odd, so that the rounds' reflections do not cancel.
+# Odd, so that the rounds' overrelaxed steps do not cancel.
 ROUNDS = 5
 RELAXATION = -0.97
 MOST_SHEARS, SHEAR_RELAXATION = 40, -0.5
@@ -86,9 +86,9 @@ def update(
     few = _has_few_clusters(effects)
     vectors, residuals = _short_vectors(effects), _short_vectors(residual_means)
     unasked = _short_vectors(clusters.unasked)
-    # Turn the long axis so that the data's precision along it is diagonal.
+    # Rotate the long axis so that the data's precision along it is diagonal.
     if few:
-        long_precision, turn = jnp.linalg.eigh(precision)
+        long_precision, rotation = jnp.linalg.eigh(precision)
         short_precision = jnp.diag(clusters.sizes)
     else:
         long_precision, short_precision = clusters.sizes, precision
@@ -100,15 +100,15 @@ def update(
         root = _covariance_root(vectors, bartlett)
         whiten = jnp.linalg.inv(root)
         vectors = _redraw_unasked(vectors, whiten @ whiten.T, unasked, normal[0])
-        gain, basis = jnp.linalg.eigh(root @ short_precision @ root.T)
+        eigenvalues, basis = jnp.linalg.eigh(root @ short_precision @ root.T)
         colour = basis.T @ root
         # Not through the eigenvalues: beside a large scale, those of a tiny one are rounded away.
-        pulls = precision @ residuals if few else residuals * clusters.sizes[:, None]
-        white = jnp.stack([vectors @ (whiten @ basis), pulls @ (short_precision @ colour.T)])
-        white = turn.T @ white if few else white
-        seen = jnp.maximum(jnp.outer(long_precision, gain), 0)
-        change = _shrink(white[0], white[1], seen, normal[1]) @ colour
-        change = turn @ change if few else change
+        gradients = precision @ residuals if few else residuals * clusters.sizes[:, None]
+        white = jnp.stack([vectors @ (whiten @ basis), gradients @ (short_precision @ colour.T)])
+        white = rotation.T @ white if few else white
+        information = jnp.maximum(jnp.outer(long_precision, eigenvalues), 0)
+        change = _overrelax(white[0], white[1], information, normal[1]) @ colour
+        change = rotation @ change if few else change
         return (vectors + change, residuals - change), None
 
     bartletts = _bartletts(bartlett_key, clusters, vectors.shape[1], ROUNDS + 1)
@@ -143,13 +143,10 @@ def _covariance_root(vectors: Array, bartlett: Array) -> Array:
     return draws.inverse_wishart_root(scale_root, bartlett)
 
 
-def _shrink(effects: Array, pulls: Array, precision: Array, normal: Array) -> Array:
-    """Return the change in independent N(0, 1) effects that the data see with this precision.
-
-    `pulls` is the gradient of the log likelihood.
-    """
+def _overrelax(effects: Array, gradients: Array, precision: Array, normal: Array) -> Array:
+    """Give the change in independent N(0, 1) effects from their log-likelihood's derivatives."""
     share = precision / (1 + precision)
-    deviation = (effects - pulls) / (1 + precision)
+    deviation = (effects - gradients) / (1 + precision)
     fresh = normal * lax.rsqrt(1 + precision)
     return draws.overrelax(deviation, fresh, RELAXATION * share) - deviation
 
@@ -164,39 +161,36 @@ def _shear(
 ) -> Effects:
     """Redraw the covariance's triangular root row by row, and return the change in the effects.
 
-    Their scores stay fixed. Among many small clusters the covariance is nearly singular, and the
-    effects would otherwise hold its axes still.
+    This is a non-centred move. Among many small clusters the covariance is nearly singular, and
+    the effects would otherwise hold its axes still.
     """
     (order_key, normal_key), items = jax.random.split(key), len(root)
     order = draws.open_uniform(order_key, (items,), root.dtype).argsort()
     triangle = jnp.linalg.qr(root[:, order], mode="r")
     whiten = solve_triangular(triangle, jnp.eye(items, dtype=root.dtype))
-    scores = effects[:, order] @ whiten
+    standard = effects[:, order] @ whiten
     # A row gains multiples of the later ones, which are still as they were.
     rows = triangle[:, order.argsort()]
-    weighted, seen = scores.T * clusters.sizes, rows @ precision
-    gram, information = weighted @ scores, seen @ rows.T
+    weighted, projected = standard.T * clusters.sizes, rows @ precision
+    gram, information = weighted @ standard, projected @ rows.T
 
     def redraw(
         carry: tuple[Array, Array], inputs: tuple[Array, Array]
     ) -> tuple[tuple[Array, Array], Array]:
-        (whiten, pulls), (row, normal) = carry, inputs
+        (whiten, gradients), (row, normal) = carry, inputs
         later, own = (jnp.arange(items) > row).astype(root.dtype), whiten[:, row]
-        certainty = gram[row, row] * information * jnp.outer(later, later)
-        certainty += (own @ own) * jnp.eye(items)
-        pull = later * (pulls[row] + own @ whiten)
-        step = later * draws.normal_from_precision(
-            certainty, pull, normal, 0 * pull, SHEAR_RELAXATION
-        )
-        return (
-            whiten - jnp.outer(own, step),
-            pulls - jnp.outer(gram[row], information @ step),
-        ), step
+        step_precision = gram[row, row] * information * jnp.outer(later, later)
+        step_precision += (own @ own) * jnp.eye(items)
+        gradient = later * (gradients[row] + own @ whiten)
+        conditional = step_precision, gradient, normal, 0 * gradient
+        step = later * draws.normal_from_precision(*conditional, SHEAR_RELAXATION)
+        gradients -= jnp.outer(gram[row], information @ step)
+        return (whiten - jnp.outer(own, step), gradients), step
 
     count = min(items - 1, MOST_SHEARS)
     inputs = jnp.arange(count), jax.random.normal(normal_key, (count, items), root.dtype)
-    steps = lax.scan(redraw, (whiten, weighted @ residuals @ seen.T), inputs)[1]
-    return scores[:, :count] @ (steps @ rows)
+    steps = lax.scan(redraw, (whiten, weighted @ residuals @ projected.T), inputs)[1]
+    return standard[:, :count] @ (steps @ rows)
 
 
 def _redraw_unasked(vectors: Array, precision: Array, unasked: Array, normal: Array) -> Array:

@@ -1,4 +1,7 @@
-"""The update of one column of a precision matrix (Wang 2012), for both graph models."""
+"""The block Gibbs update of one column of a precision matrix (Wang 2012), for both graph models.
+
+Each Laplace prior is a scale mixture of normals (Park and Casella 2008).
+"""
 
 from typing import NamedTuple
 
@@ -14,8 +17,8 @@ type Matrix = Float[Array, "item item"]
 type Vector = Float[Array, " item"]
 type Scalar = Float[Array, ""]
 
-# Jumps reach this many standard errors from zero; larger entries mix well without them.
-JUMP_REACH = 3.0
+# Metropolis proposals reach this many standard errors from zero; larger entries need none.
+PROPOSAL_REACH = 3.0
 # Up to this length, running sums are quicker as a product with a triangle of ones.
 MOST_SUMMED_BY_PRODUCT = 128
 
@@ -45,8 +48,8 @@ class Column(NamedTuple):
 class Noise(NamedTuple):
     """The random numbers of a column update, drawn for all columns before the loop over them."""
 
-    jump: Vector
-    jump_exponential: Vector
+    proposal: Vector
+    exponential: Vector
     rate_gamma: Vector
     mixing_normal: Vector
     mixing_uniform: Vector
@@ -65,8 +68,8 @@ def draw_noise(key: PRNGKeyArray, size: int, rows: Scalar, prior: Shrinkage) -> 
     concentration = jnp.where(jnp.eye(size, dtype=bool), rows / 2 + 1, 1 + prior.s)
     gamma = draws.gamma(gamma_key, concentration, (size, size), rows.dtype)
     return Noise(
-        jump=2 * square[0] - 1,
-        jump_exponential=-jnp.log(square[1]),
+        proposal=2 * square[0] - 1,
+        exponential=-jnp.log(square[1]),
         rate_gamma=gamma,
         mixing_normal=draws.standard_normal(square[2]),
         mixing_uniform=square[3],
@@ -109,21 +112,21 @@ def put(item: Array, precision: Matrix, column: Column) -> tuple[Matrix, Matrix]
     return precision, column.rest_inverse + jnp.outer(link, link)
 
 
-def jump(column: Column, noise: Noise, prior: Shrinkage) -> Column:
-    """Let each small entry jump between near zero and clearly not, with its rate integrated out.
+def collapsed_metropolis(column: Column, noise: Noise, prior: Shrinkage) -> Column:
+    """Move each small entry between near zero and clearly not, with its rate integrated out.
 
     This is a Metropolis scan over the entries in order. It usually settles in three or four rounds.
     """
     entries, rest_inverse = column.entries, column.rest_inverse
     curvature = jnp.where(column.others, jnp.diagonal(rest_inverse), 1)
-    reach = JUMP_REACH * lax.rsqrt(column.sum_of_squares * curvature)
+    reach = PROPOSAL_REACH * lax.rsqrt(column.sum_of_squares * curvature)
     # The proposal density is (|x| + t)^-½: between the prior's spike and a flat line.
     floor = jnp.sqrt(prior.t)
-    rise = jnp.abs(noise.jump) * reach / (jnp.sqrt(reach + prior.t) + floor)
+    rise = jnp.abs(noise.proposal) * reach / (jnp.sqrt(reach + prior.t) + floor)
     size = rise * (rise + 2 * floor)
-    step = jnp.copysign(size, noise.jump) - entries
+    step = jnp.copysign(size, noise.proposal) - entries
     allowance = (
-        noise.jump_exponential
+        noise.exponential
         - column.scatter * step
         - (0.5 + prior.s) * jnp.log((size + prior.t) / (jnp.abs(entries) + prior.t))
     )

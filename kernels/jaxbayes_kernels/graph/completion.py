@@ -20,8 +20,15 @@ def complete(
 ) -> Cells:
     """Move rows that are N(0, precision⁻¹) between bounds. Missing cells have both infinite.
 
-    Bounded cells get Gibbs sweeps, of which cells known exactly need none. Missing cells are then
-    drawn jointly.
+    Bounded cells get Gibbs sweeps. Missing cells are then drawn jointly.
+
+    Args:
+        key: One random key.
+        residual: The values to start from.
+        precision: Item × item.
+        lower: Each cell's lower bound.
+        upper: Its upper bound, which is the same where the cell is known exactly.
+        sweeps: How many. Cells that are known exactly need none.
     """
     sweep_key, normal_key = jax.random.split(key)
     scale = lax.rsqrt(jnp.diagonal(precision))

@@ -1,13 +1,14 @@
 """The copula graphical lasso: extended rank likelihood, cluster effects and missing cells.
 
-Latent values and the precision matrix are reflected in turn, item by item. Each reflection undoes
-the sign that the last one left, so an entry keeps travelling where Gibbs draws would diffuse.
+Latent values and the precision matrix are overrelaxed in turn, item by item. Each move undoes the
+sign that the last one left, so an entry keeps travelling where Gibbs draws would diffuse.
 
 The likelihood is Hoff's (2007). A column moves by parameter expansion (Liu and Wu 1999).
+docs/algorithms/copula.md derives each move.
 """
 
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +20,13 @@ from jaxbayes_kernels import draws
 from jaxbayes_kernels.contract import Block, Info, Kernel, Record, Untuned
 from jaxbayes_kernels.graph import clusters, column, latent, scales, summaries, warp
 
-# A latent value is drawn afresh once in this many sweeps, and reflected in the others.
+# The residuals, the precision matrix and its inverse.
+type Carried = tuple[Array, Array, Array]
+type ItemInputs = tuple[
+    Array, latent.Answers, Array | None, Array, warp.Noise, column.Noise, clusters.ScalePrior, Array
+]
+
+# A latent value is drawn afresh once in this many sweeps, and is antithetic in the others.
 REFRESH_PERIOD = 10
 RELAXATION = -0.85
 
@@ -27,12 +34,12 @@ RELAXATION = -0.85
 class CopulaData(NamedTuple):
     """Ranked answers with their priors.
 
-    `hidden_share` is, for each item, the share of the latent variance that its answers leave
-    open. It sets how hard the sampler overrelaxes, and has no bearing on the posterior.
+    `missing_information` is the share of each item's latent variance that its answers leave open.
+    It sets how hard the sampler overrelaxes, and has no bearing on the posterior.
     """
 
     answers: latent.Answers
-    hidden_share: Float[Array, " item"]
+    missing_information: Float[Array, " item"]
     prior: column.Shrinkage
     clusters: clusters.Clusters | None
 
@@ -59,12 +66,16 @@ def copula_kernel(
 ) -> Kernel[CopulaState, CopulaData, Untuned]:
     """Build the kernel for `CopulaData` with or without clusters.
 
-    `factorise=False` is faster for many items that are far from collinear.
+    Args:
+        clustered: Whether the data have clusters.
+        factorise: Whether to draw a column's entries jointly. False is faster for many items that
+            are far from collinear.
+
+    Example:
+        >>> kernel = copula_kernel(clustered=True)
     """
-    blocks = [
-        Block("items", partial(_update_items, factorise=factorise)),
-        Block("location", _update_location),
-    ]
+    items = partial(_update_items, factorise=factorise)
+    blocks = [Block("items", items), Block("location", _update_location)]
     if clustered:
         blocks.append(Block("cluster_cov", _update_cluster_cov))
     return Kernel(_init, tuple(blocks), _record, warmup=150)
@@ -73,9 +84,8 @@ def copula_kernel(
 def _init(key: PRNGKeyArray, data: CopulaData) -> CopulaState:
     score_key, precision_key, effect_key = jax.random.split(key, 3)
     level, dtype = data.answers.level, data.prior.t.dtype
-    scores = jax.vmap(latent.normal_scores)(
-        level, draws.open_uniform(score_key, level.shape, dtype)
-    )
+    uniform = draws.open_uniform(score_key, level.shape, dtype)
+    scores = jax.vmap(latent.normal_scores)(level, uniform)
     precision = column.dispersed_precision(precision_key, scores @ scores.T)
     scale = jnp.sqrt(jnp.diagonal(precision))
     identity = jnp.eye(len(level), dtype=dtype)
@@ -112,17 +122,17 @@ def _update_items(
         effects = state.effects.T
         scale_prior = scales.draw_scale_prior(scale_key, state.effects, state.kappa, data.clusters)
 
-    def visit(carry: tuple[Array, ...], inputs: tuple[Any, ...]) -> tuple[Any, Any]:
+    def visit(carry: Carried, inputs: ItemInputs) -> tuple[Carried, tuple[Array, Array]]:
         residual, precision, covariance = carry
         item, answers, effect, uniform, warp_noise, noise, scale_prior, relaxation = inputs
-        offset = 0 if data.clusters is None else effect[data.clusters.member_of]
+        offset = 0 if data.clusters is None or effect is None else effect[data.clusters.member_of]
         values = residual[item] + offset
         moves = latent.Noise(jnp.tile(uniform, REFRESH_PERIOD)[:rows], refresh, warp_noise)
         mean = values - precision[item] @ residual
         values, cutpoints = latent.move(values, mean, answers, state.sweep % 2, moves)
         own = values - offset
         current = column.take(item, precision, covariance, residual @ own, own @ own, row_count)
-        current = column.jump(current, noise, data.prior)
+        current = column.collapsed_metropolis(current, noise, data.prior)
         current, scale = _redraw_rescaled(
             item, current, noise, data.prior, scale_prior, relaxation, factorise
         )
@@ -137,8 +147,8 @@ def _update_items(
         warp_noise,
         column.draw_noise(column_key, items, row_count, data.prior),
         scale_prior,
-        # Two reflections of an entry cancel unless latent values move in between.
-        RELAXATION * jnp.sqrt(jnp.minimum(data.hidden_share / 0.3, 1)),
+        # Two overrelaxed steps of an entry cancel unless latent values move in between.
+        RELAXATION * jnp.sqrt(jnp.minimum(data.missing_information / 0.3, 1)),
     )
     start = state.residual, state.precision, draws.inverse(state.precision)
     (residual, precision, _), (scale, cutpoints) = lax.scan(visit, start, inputs)
@@ -164,16 +174,13 @@ def _redraw_rescaled(
 ) -> tuple[column.Column, Array]:
     """Redraw a column with its diagonal w set free, then trade w for the item's scale √w.
 
-    On the free scale the prior has a factor exp(-tie √w). That is a scale mixture like the
+    On the free scale the prior has a factor exp(-root_rate √w). That is a scale mixture like the
     Laplace, so the diagonal's rate is drawn along with the entries' precisions.
     """
     rates = jnp.where(current.others, column.adaptive_rates(current, noise, prior), 0)
-    tie = prior.t * rates.sum()
-    precisions = column.mixing_precisions(
-        jnp.where(current.others, rates, tie),
-        jnp.where(current.others, jnp.abs(current.entries), 1),
-        noise,
-    )
+    root_rate = prior.t * rates.sum()
+    sizes = jnp.where(current.others, jnp.abs(current.entries), 1)
+    precisions = column.mixing_precisions(jnp.where(current.others, rates, root_rate), sizes, noise)
     free = column.redraw(current, noise, precisions, precisions[item], relaxation, factorise)
     power = prior.s * (len(rates) - 1) / 2 - 1
     log_ratio = power * jnp.log(free.diagonal) + scale_prior.log_ratio(free.diagonal)
@@ -186,7 +193,7 @@ def _redraw_rescaled(
 def _update_location(
     key: PRNGKeyArray, state: CopulaState, tuning: Untuned, data: CopulaData
 ) -> tuple[CopulaState, Info]:
-    """Reflect each item's mean residual, which ranks leave free, and move the cluster effects."""
+    """Overrelax each item's mean residual, which ranks leave free, and move the cluster effects."""
     items, rows = state.residual.shape
     normal_key, cluster_key = jax.random.split(key)
     normal = jax.random.normal(normal_key, (items, 2), state.residual.dtype) / rows**0.5
@@ -194,31 +201,22 @@ def _update_location(
     if data.clusters is None or state.effects is None:
         mean = state.residual.mean(1)
         shift = (draws.overrelax(mean, fresh, RELAXATION) - mean)[:, None]
-        return state._replace(
-            residual=state.residual + shift, cutpoints=state.cutpoints + shift
-        ), {}
+        moved = state._replace(residual=state.residual + shift, cutpoints=state.cutpoints + shift)
+        return moved, {}
 
-    index, sizes = data.clusters.member_of, data.clusters.sizes
+    groups = data.clusters
+    index, sizes = groups.member_of, groups.sizes
     means = jax.ops.segment_sum(state.residual.T, index, len(sizes)) / sizes[:, None]
     mean = sizes @ means / rows
     # The mean residual is independent of the rest. The effects move under a spare draw of it, so
-    # that they do not disturb its own reflection.
-    effects, moved, kappa = scales.update(
-        cluster_key,
-        state.effects,
-        means - mean + spare,
-        state.kappa,
-        state.precision,
-        data.clusters,
+    # that they do not disturb its own overrelaxation.
+    effects, new, kappa = scales.update(
+        cluster_key, state.effects, means - mean + spare, state.kappa, state.precision, groups
     )
-    change = moved - sizes @ moved / rows + draws.overrelax(mean, fresh, RELAXATION) - means
-    shift = jnp.mean(change + effects - state.effects, axis=0, where=~data.clusters.unasked)
-    return state._replace(
-        residual=state.residual + change.T[:, index],
-        effects=effects,
-        cutpoints=state.cutpoints + shift[:, None],
-        kappa=kappa,
-    ), {}
+    change = new - sizes @ new / rows + draws.overrelax(mean, fresh, RELAXATION) - means
+    shift = jnp.mean(change + effects - state.effects, axis=0, where=~groups.unasked)
+    residual, cutpoints = state.residual + change.T[:, index], state.cutpoints + shift[:, None]
+    return state._replace(residual=residual, effects=effects, cutpoints=cutpoints, kappa=kappa), {}
 
 
 def _update_cluster_cov(

@@ -1,4 +1,7 @@
-"""The Bayesian graphical lasso (Wang 2012) for standardised normal columns with missing cells."""
+"""The Bayesian graphical lasso by block Gibbs (Wang 2012), for normal items with missing cells.
+
+docs/algorithms/graph.md derives each move.
+"""
 
 from functools import cache, partial
 from typing import NamedTuple
@@ -52,16 +55,21 @@ def gaussian_kernel(
 ) -> Kernel[GaussianState, GaussianData, Untuned]:
     """Build the kernel for `GaussianData` with or without gaps.
 
-    `adaptive=False` gives all entries one Laplace rate. `factorise=False` is faster for many items
-    that are far from collinear.
+    Args:
+        gaps: Whether the data have any.
+        adaptive: If false, all entries share one Laplace rate.
+        factorise: Whether to draw a column's entries jointly. False is faster for many items that
+            are far from collinear.
+
+    Example:
+        >>> kernel = gaussian_kernel(gaps=False)
     """
-    blocks = [
-        *([Block("missing", _update_missing)] if gaps else []),
-        Block("mean", _update_mean),
-        *([] if adaptive else [Block("rate", _update_rate)]),
-        Block("precision", partial(_update_precision, adaptive=adaptive, factorise=factorise)),
-    ]
-    return Kernel(_init, tuple(blocks), _record, warmup=100)
+    blocks = [Block("missing", _update_missing)] if gaps else []
+    blocks.append(Block("mean", _update_mean))
+    if not adaptive:
+        blocks.append(Block("rate", _update_rate))
+    columns = partial(_update_precision, adaptive=adaptive, factorise=factorise)
+    return Kernel(_init, (*blocks, Block("precision", columns)), _record, warmup=100)
 
 
 def _init(key: PRNGKeyArray, data: GaussianData) -> GaussianState:
@@ -134,18 +142,15 @@ def _update_precision(
         current = column.take(item, precision, covariance, scatter, scatter[item], data.rows)
         rates = state.rate
         if adaptive:
-            current = column.jump(current, noise, data.prior)
+            current = column.collapsed_metropolis(current, noise, data.prior)
             rates = column.adaptive_rates(current, noise, data.prior)
         precisions = column.mixing_precisions(rates, jnp.abs(current.entries), noise)
         current = column.redraw(current, noise, precisions, state.rate, 0.0, factorise)
         return column.put(item, precision, current), None
 
     items = len(state.precision)
-    inputs = (
-        jnp.arange(items, dtype=jnp.uint32),
-        _scatter(state.mean, state.filled, data),
-        column.draw_noise(key, items, data.rows, data.prior),
-    )
+    noise = column.draw_noise(key, items, data.rows, data.prior)
+    inputs = jnp.arange(items, dtype=jnp.uint32), _scatter(state.mean, state.filled, data), noise
     (precision, _), _ = lax.scan(visit, (state.precision, draws.inverse(state.precision)), inputs)
     return state._replace(precision=precision), {}
 

@@ -1,4 +1,4 @@
-"""Moves of one item's latent values that keep the order of its answers."""
+"""Antithetic moves of one item's latent values under the extended rank likelihood (Hoff 2007)."""
 
 from typing import NamedTuple
 
@@ -51,8 +51,8 @@ def move(
 ) -> tuple[Rows, Knots]:
     """Move values that are N(mean, 1) but for their order; also return the cutpoints at the knots.
 
-    Levels of the given parity hold their extreme values still, as walls. Between the walls all
-    other values are independent, so one pass reflects them all.
+    Levels of the given parity hold their extreme values still, as bounds. Between those all
+    other values are independent, so one pass sends each to its antithetic quantile.
     """
     branches = _move_binary, _move_ordered
     return lax.cond(answers.binary, *branches, latent, mean, answers, parity, noise)
@@ -62,15 +62,15 @@ def _move_binary(
     latent: Rows, mean: Rows, answers: Answers, parity: Array, noise: Noise
 ) -> tuple[Rows, Knots]:
     sign = jnp.where(answers.level == 0, -1, 1).astype(latent.dtype)
-    gives_wall = answers.level == parity
-    signed_wall = jnp.where(gives_wall, sign * latent, jnp.inf).min()
-    wall = jnp.where(parity == 0, -signed_wall, signed_wall)
-    lower = jnp.where(answers.level < 0, -jnp.inf, sign * (wall - mean))
+    gives_bound = answers.level == parity
+    signed_bound = jnp.where(gives_bound, sign * latent, jnp.inf).min()
+    bound = jnp.where(parity == 0, -signed_bound, signed_bound)
+    lower = jnp.where(answers.level < 0, -jnp.inf, sign * (bound - mean))
     moved = draws.antithetic_truncated_normal(
         sign * (latent - mean), lower, None, noise.uniform, noise.refresh
     )
-    is_wall = gives_wall & (latent == wall)
-    return jnp.where(is_wall, latent, mean + sign * moved), jnp.full(answers.knots.shape, wall)
+    is_bound = gives_bound & (latent == bound)
+    return jnp.where(is_bound, latent, mean + sign * moved), jnp.full(answers.knots.shape, bound)
 
 
 def _move_ordered(
@@ -78,28 +78,28 @@ def _move_ordered(
 ) -> tuple[Rows, Knots]:
     observed = answers.level >= 0
     level = jnp.where(observed, answers.level.astype(jnp.int32), len(latent) + 1)
-    walls = _walls(latent, level, parity)
-    # Fused into the reflection, these gathers would keep it from being vectorised.
-    lower, upper = lax.optimization_barrier((walls[level], walls[level + 1]))
+    bounds = _bounds(latent, level, parity)
+    # Fused into the antithetic move, these gathers would keep it from being vectorised.
+    lower, upper = lax.optimization_barrier((bounds[level], bounds[level + 1]))
     moved = draws.antithetic_truncated_normal(
         latent - mean, lower - mean, upper - mean, noise.uniform, noise.refresh
     )
-    is_wall = (level % 2 == parity) & ((latent == lower) | (latent == upper))
-    latent = jnp.where(is_wall, latent, jnp.clip(mean + moved, lower, upper))
+    is_bound = (level % 2 == parity) & ((latent == lower) | (latent == upper))
+    latent = jnp.where(is_bound, latent, jnp.clip(mean + moved, lower, upper))
 
-    # A wall that belongs to the level above a knot counts towards the next piece.
+    # A bound that belongs to the level above a knot counts towards the next piece.
     from_above = (answers.knots % 2 != parity).astype(latent.dtype)
     counts = answers.counts.at[1:-1].add(jnp.diff(from_above))
     counts = counts.at[0].add(from_above[0] - 1).at[-1].add(-from_above[-1])
-    return warp.warp(latent, mean, observed, walls[answers.knots + 1], counts, noise.warp)
+    return warp.warp(latent, mean, observed, bounds[answers.knots + 1], counts, noise.warp)
 
 
-def _walls(latent: Rows, level: Int[Array, " row"], parity: Array) -> Array:
-    """Return the wall below each level. Missing answers, at level n + 1, get no walls."""
+def _bounds(latent: Rows, level: Int[Array, " row"], parity: Array) -> Array:
+    """Return the bound below each level. Missing answers, at level n + 1, get no bounds."""
     slots = len(latent) + 3
     highest = jax.ops.segment_max(latent, level + 1, slots, mode="promise_in_bounds")
     lowest = jax.ops.segment_min(latent, level, slots, mode="promise_in_bounds")
     slot = jnp.arange(slots)
-    walls = jnp.where(slot % 2 == parity, lowest, highest)
-    walls = jnp.where(jnp.isposinf(lowest), jnp.inf, walls)
-    return jnp.where((slot == 0) | (slot == slots - 2), -jnp.inf, walls)
+    bounds = jnp.where(slot % 2 == parity, lowest, highest)
+    bounds = jnp.where(jnp.isposinf(lowest), jnp.inf, bounds)
+    return jnp.where((slot == 0) | (slot == slots - 2), -jnp.inf, bounds)

@@ -27,14 +27,24 @@ def copula_data(
     kappa: float | None = None,
     df: float | None = None,
 ) -> CopulaData:
-    """Rank `values` (row × item, NaN where missing). Each item needs two distinct answers.
+    """Rank the answers for `copula_kernel`.
 
-    `cluster` numbers the rows' clusters from 0, with none unused. Without `kappa`, each item's is
-    learned.
+    Args:
+        values: Row × item, NaN where missing. Each item needs two distinct answers.
+        cluster: Numbers the rows' clusters from 0, with none unused.
+        s: The shape of the gamma prior on each link's Laplace rate.
+        t: Its rate.
+        kappa: The scale of the inverse Wishart prior on the covariance of the clusters' effects.
+            By default, each item's is learned.
+        df: That prior's degrees of freedom. By default, two more than the items.
+
+    Example:
+        >>> answers = np.random.default_rng(0).integers(5, size=(200, 3)).astype(float)
+        >>> data = copula_data(answers, np.arange(200) % 4, s=0.01, t=0.01)
     """
     ranked = [_rank(item) for item in values.T]
     answers = jax.tree.map(lambda *each: np.stack(each), *(item for item, _ in ranked))
-    hidden_share = np.array([share for _, share in ranked])
+    unexplained = np.array([share for _, share in ranked])
     clusters = None
     if cluster is not None:
         asked = np.zeros((cluster.max() + 1, values.shape[1]), bool)
@@ -43,11 +53,20 @@ def copula_data(
         sizes = np.bincount(cluster).astype(float)
         fixed = None if kappa is None else np.array(kappa, float)
         clusters = Clusters._make([cluster.astype(np.uint32), sizes, ~asked, *_scalars(df), fixed])
-    return CopulaData._make([answers, hidden_share, Shrinkage._make(_scalars(s, t)), clusters])
+    return CopulaData._make([answers, unexplained, Shrinkage._make(_scalars(s, t)), clusters])
 
 
 def gaussian_data(values: NDArray[np.floating], *, s: float, t: float) -> GaussianData:
-    """Reduce standardised `values` (row × item, NaN where missing)."""
+    """Reduce the complete rows to their sufficient statistics, for `gaussian_kernel`.
+
+    Args:
+        values: Standardised row × item, NaN where missing.
+        s: The shape of the gamma prior on each entry's Laplace rate.
+        t: Its rate.
+
+    Example:
+        >>> data = gaussian_data(np.random.default_rng(0).normal(size=(200, 3)), s=0.01, t=0.01)
+    """
     has_gap = np.isnan(values).any(1)
     complete = values[~has_gap]
     mean = complete.sum(0) / max(len(complete), 1)
@@ -67,7 +86,7 @@ def _scalars(*numbers: float) -> list[Values]:
 
 
 def _rank(item: NDArray[np.floating]) -> tuple[Answers, float]:
-    """Return one item's `Answers`, and its hidden share."""
+    """Return one item's `Answers`, and its fraction of missing information."""
     observed = ~np.isnan(item)
     level = np.full(len(item), -1, np.int16 if len(item) < 2**15 else np.int32)
     _, level[observed], counts = np.unique(item[observed], return_inverse=True, return_counts=True)

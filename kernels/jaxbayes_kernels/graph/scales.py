@@ -49,13 +49,8 @@ def update(
     """Move the effects and a learned kappa, keeping the latent values as `clusters.update` does."""
     effect_key, centred_key, noncentred_key = jax.random.split(key, 3)
     scale = _scale(effects, kappa, groups)
-    standard, residuals = clusters.update(
-        effect_key,
-        effects / scale,
-        residual_means / scale,
-        precision * jnp.outer(scale, scale),
-        groups,
-    )
+    standardised = effects / scale, residual_means / scale, precision * jnp.outer(scale, scale)
+    standard, residuals = clusters.update(effect_key, *standardised, groups)
     residuals *= scale
     if kappa is None:
         return standard * scale, residuals, None
@@ -118,10 +113,10 @@ def _noncentred(
     # Ranks see neither an item's mean nor its unasked clusters, so there the latent values follow.
     design = asked * (standard - jnp.average(standard, 0, sizes * asked))
     weighted = sizes * design
-    certainty = precision * (weighted.T @ design) + jnp.eye(len(scale), dtype=scale.dtype)
-    pull = (weighted * (residuals @ precision)).sum(0) - scale
+    step_precision = precision * (weighted.T @ design) + jnp.eye(len(scale), dtype=scale.dtype)
+    gradient = (weighted * (residuals @ precision)).sum(0) - scale
     normal = jax.random.normal(key, scale.shape, scale.dtype)
-    step = draws.normal_from_precision(certainty, pull, normal, 0 * pull)
+    step = draws.normal_from_precision(step_precision, gradient, normal, 0 * gradient)
     moved = scale + step
     moved = jnp.copysign(jnp.maximum(jnp.abs(moved), SMALLEST_SCALE), moved)
     return moved, residuals - design * step

@@ -1,4 +1,4 @@
-"""A piecewise linear stretch of one item's latent values: a group move (Liu and Sabatti 2000).
+"""A piecewise linear map of one item's latent values: a group move (Liu and Sabatti 2000).
 
 Gibbs draws move the boundary between two levels by about 1/n a sweep. An increasing map keeps the
 order of the answers, and moves all boundaries by their posterior sd at once.
@@ -65,10 +65,10 @@ def warp(
     return moved, knots + stretch @ ramps_at(knots) - shift
 
 
-def _draw_stretch(gram: Array, pull: Pieces, counts: Pieces, noise: Noise) -> Pieces:
+def _draw_stretch(gram: Array, linear: Pieces, counts: Pieces, noise: Noise) -> Pieces:
     """Take a Metropolis step in the log slopes, proposed from a Gauss-Newton approximation.
 
-    With g = slope - 1, their log density is counts·log(slope) - pull·g - gᵀ gram g / 2.
+    With g = slope - 1, their log density is counts·log(slope) - linear·g - gᵀ gram g / 2.
     """
     short = noise.length < SHORT_STEP_SHARE
     relaxation = jnp.where(short, SHORT_STEP_RELAXATION, RELAXATION).astype(gram.dtype)
@@ -77,7 +77,7 @@ def _draw_stretch(gram: Array, pull: Pieces, counts: Pieces, noise: Noise) -> Pi
     def approximate(stretch: Pieces) -> tuple[Array, Pieces]:
         slope = 1 + stretch
         factor = draws.cholesky(gram * jnp.outer(slope, slope) + jnp.diag(jnp.maximum(counts, 1)))
-        gradient = counts - slope * (pull + gram @ stretch)
+        gradient = counts - slope * (linear + gram @ stretch)
         return factor, (1 - relaxation) * solve_triangular(factor, gradient, lower=True)
 
     used = counts > 0
@@ -89,7 +89,7 @@ def _draw_stretch(gram: Array, pull: Pieces, counts: Pieces, noise: Noise) -> Pi
     back_normal = (log_slope @ back_factor + back_drift) / spread
     log_ratio = jnp.sum(
         counts * log_slope
-        - stretch * (pull + gram @ stretch / 2)
+        - stretch * (linear + gram @ stretch / 2)
         + jnp.log(jnp.diagonal(back_factor) / jnp.diagonal(factor))
         + (normal**2 - back_normal**2) / 2
     )

@@ -1,6 +1,6 @@
 """Discrete survival under the cloglog link, with a Bayesian lasso and inclusion indicators."""
 
-from jaxbayes_kernels.survival.kernel import room_for, survival_kernel
+from jaxbayes_kernels.survival.kernel import capacity_for, survival_kernel
 from jaxbayes_kernels.survival.model import Adjustment, Priors, SurvivalData, SurvivalState
 from jaxbayes_kernels.survival.packing import survival_data
 
@@ -9,7 +9,7 @@ __all__ = [
     "Priors",
     "SurvivalData",
     "SurvivalState",
-    "room_for",
+    "capacity_for",
     "survival_data",
     "survival_kernel",
 ]

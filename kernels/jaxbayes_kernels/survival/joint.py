@@ -19,10 +19,10 @@ from jaxbayes_kernels.survival.model import (
 # Rounded up to whole steps, about a quarter turn of a standard normal: no correlation is left.
 TRAJECTORY = 1.4
 MOST_STEPS = 24
-# An interval without events has a wall on one side, which its average information hides.
-WALL = 0.5
-# A feature with this promise is nearly always in.
-FIRM = 0.75
+# An interval without events has a steep edge on one side, which its average information hides.
+BASELINE_RIDGE = 0.5
+# A feature with this inclusion estimate is nearly always in.
+USUALLY_IN = 0.75
 
 
 def move(
@@ -30,16 +30,17 @@ def move(
     state: SurvivalState,
     tuning: Tuning,
     data: SurvivalData,
-    room: int,
+    capacity: int,
     ordered: bool,
 ) -> tuple[SurvivalState, Array]:
-    """Move up to `room` coefficients, a random run of them if more are in; give the acceptance."""
+    """Move up to `capacity` coefficients, a random run if more are in; give the acceptance."""
     from blackjax.mcmc import hmc
 
     uniform_key, hmc_key = jax.random.split(key)
-    turn, jitter = open_uniform(uniform_key, (2,), state.score.dtype)
-    # Flips seldom redraw the firm features, so those come first.
-    chosen, columns, coef, rest = _gather(state.coef, tuning.promise > FIRM, turn, data, room)
+    offset, jitter = open_uniform(uniform_key, (2,), state.linear_predictor.dtype)
+    # Births and deaths seldom redraw the features that are usually in, so those come first.
+    usual = tuning.inclusion_estimate > USUALLY_IN
+    chosen, columns, coef, rest = _gather(state.coef, usual, offset, data, capacity)
     intervals, terms = len(state.free_baseline), len(state.adjust)
     start = jnp.concatenate([state.free_baseline, state.adjust, coef])
     active = coef != 0
@@ -50,9 +51,8 @@ def move(
     def unpack(whitened: Array) -> list[Array]:
         return jnp.split(start + whitened @ unwhiten, [intervals, intervals + terms])
 
-    at_start = likelihood(baseline_of(state.free_baseline, ordered), state.adjust, data)(
-        rest + coef @ columns
-    )
+    baseline = baseline_of(state.free_baseline, ordered)
+    at_start = likelihood(baseline, state.adjust, data)(rest + coef @ columns)
 
     def log_density(whitened: Array) -> Array:
         free, adjust, coef = unpack(whitened)
@@ -71,10 +71,9 @@ def move(
     there, info = hmc.build_kernel()(hmc_key, here, log_density, step, jnp.ones_like(start), steps)
     free, adjust, coef = unpack(there.position)
     coef *= active
-    state = state._replace(
-        free_baseline=free, adjust=adjust, score=rest + coef @ columns, diverging=info.is_divergent
-    )
-    if room:
+    state = state._replace(free_baseline=free, adjust=adjust, diverging=info.is_divergent)
+    state = state._replace(linear_predictor=rest + coef @ columns)
+    if capacity:
         state = state._replace(coef=state.coef.at[chosen].set(coef))
     return state, info.acceptance_rate
 
@@ -83,34 +82,34 @@ def cell_information(
     state: SurvivalState, data: SurvivalData, ordered: bool
 ) -> Float[Array, "interval person"]:
     """Give about the curvature of each person's log-likelihood in each interval's log hazard."""
-    predictor = state.score + state.adjust @ data.adjustment.design
+    predictor = state.linear_predictor + state.adjust @ data.adjustment.design
     hazard = jnp.exp(jnp.minimum(baseline_of(state.free_baseline, ordered)[:, None] + predictor, 3))
-    return hazard * (data.survived + data.struck / (2 + hazard**2 / 2))
+    return hazard * (data.survived + data.event / (2 + hazard**2 / 2))
 
 
 def _gather(
-    coef: Array, firm: Array, turn: Array, data: SurvivalData, room: int
+    coef: Array, usual: Array, offset: Array, data: SurvivalData, capacity: int
 ) -> tuple[Array | None, Array, Array, Array]:
-    """Return the moving coefficients' positions, columns and values, and the others' score."""
+    """Return the moving coefficients' positions, columns and values, and the others' predictor."""
     nothing = jnp.zeros_like(data.survived[0])
-    if not room:
+    if not capacity:
         return None, data.features, coef, nothing
-    first = (turn * len(coef)).astype(int)
-    queues = (jnp.roll((coef != 0) & flags, -first) for flags in (firm, ~firm))
+    first = (offset * len(coef)).astype(int)
+    queues = (jnp.roll((coef != 0) & flags, -first) for flags in (usual, ~usual))
     members, size = listed(jnp.concatenate(list(queues)))
 
     def run(number: Array | int) -> tuple[Array, Array, Array]:
-        places = number * room + jnp.arange(room)
+        places = number * capacity + jnp.arange(capacity)
         chosen, real = (first + members[places]) % len(coef), places < size
         columns = data.features[chosen] * real[:, None]
         return jnp.where(real, chosen, len(coef)), columns, coef[chosen] * real
 
-    def add(number: Array, score: Array) -> Array:
+    def add(number: Array, predictor: Array) -> Array:
         _, columns, values = run(number)
-        return jnp.asarray(score + values @ columns)
+        return jnp.asarray(predictor + values @ columns)
 
-    # The score is built afresh, so that rounding does not pile up over a long run.
-    return *run(0), lax.fori_loop(1, -(-size // room), add, nothing)
+    # The predictor is built afresh, so that rounding does not pile up over a long run.
+    return *run(0), lax.fori_loop(1, -(-size // capacity), add, nothing)
 
 
 def _information(
@@ -124,12 +123,8 @@ def _information(
         jacobian = jax.jacfwd(baseline_of)(tuning.free_baseline, True)
         own, mixed = jacobian.T @ own @ jacobian, jacobian.T @ mixed
     matrix = jnp.block([[own, mixed], [mixed.T, (design * cells.sum(0)) @ design.T]])
-    added = jnp.concatenate(
-        [
-            jnp.full(len(own), WALL + ordered, own.dtype),
-            data.adjustment.prior_sd**-2,
-            jnp.where(active, penalty**2 / 2, 1),
-        ]
-    )
+    ridge = jnp.full(len(own), BASELINE_RIDGE + ordered, own.dtype)
+    lasso = jnp.where(active, penalty**2 / 2, 1)
+    added = jnp.concatenate([ridge, data.adjustment.prior_sd**-2, lasso])
     # Identical features leave the matrix singular but for the prior, which may round away.
     return matrix + jnp.diag(added + 1e-4 * jnp.diagonal(matrix))

@@ -1,4 +1,7 @@
-"""The data, the state and the likelihood, which needs no row for each person and interval."""
+"""The data, the state and the grouped proportional hazards likelihood.
+
+It is Prentice and Gloeckler's (1978), and needs no row for each person and interval.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,10 +14,17 @@ from jaxbayes_kernels.regression import cloglog
 type People = Float[Array, " person"]
 type Features = Float[Array, " feature"]
 type Baseline = Float[Array, " interval"]
+type LogLikelihood = Callable[[People], People]
 
 
 class Adjustment(NamedTuple):
-    """Centred covariates that are always in, their normal priors, and the user's units."""
+    """Covariates that are always in.
+
+    Attributes:
+        design: Their centred values.
+        prior_mean, prior_sd: The normal prior of each one's coefficient.
+        to_coef: Maps those coefficients to the ones that are recorded.
+    """
 
     design: Float[Array, "term person"]
     prior_mean: Float[Array, " term"]
@@ -23,7 +33,13 @@ class Adjustment(NamedTuple):
 
 
 class Priors(NamedTuple):
-    """`penalty` holds a gamma's shape and rate, and `inclusion` a fixed θ or its beta's shapes."""
+    """The priors of all but the covariates.
+
+    Attributes:
+        baseline_sd: That of each interval's log cumulative hazard.
+        penalty: The shape and rate of the gamma prior on λ.
+        inclusion: A fixed θ, or the two shapes of its beta prior.
+    """
 
     baseline_sd: Array
     penalty: Float[Array, " 2"]
@@ -31,28 +47,31 @@ class Priors(NamedTuple):
 
 
 class SurvivalData(NamedTuple):
-    """`survived` is the share of each interval that a person survived; `struck` flags the event."""
+    """`survived` is the share of each interval that a person survived; `event` flags the event."""
 
     features: Float[Array, "feature person"]
     adjustment: Adjustment
     survived: Float[Array, "interval person"]
-    struck: Float[Array, "interval person"]
+    event: Float[Array, "interval person"]
     priors: Priors
 
 
 class SurvivalState(NamedTuple):
-    """An excluded feature's `coef` is zero. `score` is the features' part of the predictor.
+    """One chain's position.
 
-    Where the baseline is ordered, `free_baseline` holds its first entry and the logs of its rises.
-    `diverging` says whether the last trajectory did.
+    Attributes:
+        free_baseline: The baseline or, where it is ordered, its first entry and its log rises.
+        coef: Zero for an excluded feature.
+        linear_predictor: The features' part of it.
+        diverging: Whether the last trajectory did.
     """
 
     free_baseline: Baseline
     adjust: Float[Array, " term"]
     coef: Features
-    score: People
+    linear_predictor: People
     penalty: Array
-    rate: Array
+    inclusion_rate: Array
     diverging: ArrayLike = False
 
 
@@ -60,19 +79,19 @@ class Tuning(NamedTuple):
     """Running means over warm-up, and HMC's step.
 
     Attributes:
-        promise: Each feature's chance of being included, given the others or all but one.
+        inclusion_estimate: Each feature's chance of being in, given the others or all but one.
         information: What each person's each interval tells about its log hazard.
-        partner, overlap: For each feature, the most alike of those that are often in, and
-            its correlation with that. A feature is never its own partner but with no overlap.
+        partner, correlation: For each feature, the most correlated of those that are often in, and
+            that correlation. It is zero where a feature is its own partner.
     """
 
-    promise: Features
+    inclusion_estimate: Features
     information: Float[Array, "interval person"]
     free_baseline: Baseline
     log_step: Array
     sweeps: Array
     partner: Int[Array, " feature"]
-    overlap: Features
+    correlation: Features
 
 
 def baseline_of(free: Baseline, ordered: bool) -> Baseline:
@@ -80,18 +99,18 @@ def baseline_of(free: Baseline, ordered: bool) -> Baseline:
     return jnp.cumsum(jnp.append(free[0], jnp.exp(free[1:]))) if ordered else free
 
 
-def likelihood(baseline: Baseline, adjust: Array, data: SurvivalData) -> Callable[[People], People]:
-    """Build the function from the features' score to each person's log-likelihood."""
+def likelihood(baseline: Baseline, adjust: Array, data: SurvivalData) -> LogLikelihood:
+    """Build the function from the features' linear predictor to each person's log-likelihood."""
     offset = adjust @ data.adjustment.design if len(adjust) else 0
-    hazard, at_event = jnp.exp(baseline) @ data.survived, baseline @ data.struck
-    struck = data.struck.sum(0)
+    hazard, at_event = jnp.exp(baseline) @ data.survived, baseline @ data.event
+    event = data.event.sum(0)
 
-    def terms(score: People) -> People:
-        predictor = score + offset
-        event = cloglog([predictor + at_event], [jnp.ones(())])
-        return struck * event - hazard * jnp.exp(jnp.minimum(predictor, 60))
+    def log_lik(linear_predictor: People) -> People:
+        predictor = linear_predictor + offset
+        log_chance = cloglog([predictor + at_event], [jnp.ones(())])
+        return event * log_chance - hazard * jnp.exp(jnp.minimum(predictor, 60))
 
-    return terms
+    return log_lik
 
 
 def listed(flags: Bool[Array, " feature"]) -> tuple[Int[Array, " feature"], Array]:
@@ -104,10 +123,8 @@ def listed(flags: Bool[Array, " feature"]) -> tuple[Int[Array, " feature"], Arra
 def named(state: SurvivalState, data: SurvivalData, ordered: bool) -> dict[str, Array]:
     """Name what either sampler records."""
     baseline = baseline_of(state.free_baseline, ordered)
-    draws = {
-        "baseline": baseline,
-        "log_lik": likelihood(baseline, state.adjust, data)(state.score).sum(),
-    }
+    log_lik = likelihood(baseline, state.adjust, data)(state.linear_predictor)
+    draws = {"baseline": baseline, "log_lik": log_lik.sum()}
     if len(state.adjust):
         draws["adjust_coef"] = data.adjustment.to_coef @ state.adjust
     if len(state.coef):
@@ -119,5 +136,5 @@ def named(state: SurvivalState, data: SurvivalData, ordered: bool) -> dict[str, 
             "model_size": included.sum(dtype=state.coef.dtype),
         }
         if len(data.priors.inclusion) == 2:
-            draws["inclusion_rate"] = state.rate
+            draws["inclusion_rate"] = state.inclusion_rate
     return draws

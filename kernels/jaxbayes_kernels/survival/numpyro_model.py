@@ -1,4 +1,4 @@
-"""The model in NumPyro, with starting values for its samplers."""
+"""Seffernick and Archer's (2024) model in NumPyro, with starting values for its samplers."""
 
 from collections.abc import Callable
 from functools import cache
@@ -16,7 +16,7 @@ from jaxbayes_kernels.survival.model import SurvivalData, SurvivalState, baselin
 
 @cache
 def survival_model(ordered: bool) -> Callable[[SurvivalData], None]:
-    """Write the model. Coefficients are uncentred, since most follow their prior."""
+    """Write the model. Coefficients are non-centred, since most follow their prior."""
 
     def model(data: SurvivalData) -> None:
         priors, adjustment, size = data.priors, data.adjustment, len(data.features)
@@ -24,12 +24,8 @@ def survival_model(ordered: bool) -> Callable[[SurvivalData], None]:
         free = sample("free_baseline", flat)
         prior = dist.Normal(0, priors.baseline_sd).log_prob(baseline_of(free, ordered)).sum()
         numpyro.factor("baseline_prior", prior + ordered * free[1:].sum())
-        adjust, coef, penalty, rate = (
-            adjustment.prior_mean,
-            jnp.zeros(0),
-            jnp.ones(()),
-            priors.inclusion[0],
-        )
+        adjust, coef = adjustment.prior_mean, jnp.zeros(0)
+        penalty, rate = jnp.ones(()), priors.inclusion[0]
         if len(adjust):
             adjust = sample("adjust", dist.Normal(adjustment.prior_mean, adjustment.prior_sd))
         if size:
@@ -64,7 +60,7 @@ def survival_start(ordered: bool) -> Start:
                 "standard": jnp.where(state.coef == 0, unused, state.coef * state.penalty),
             }
             if len(data.priors.inclusion) == 2:
-                values["inclusion_rate"] = state.rate
+                values["inclusion_rate"] = state.inclusion_rate
         return values
 
     return start

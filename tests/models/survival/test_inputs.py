@@ -83,7 +83,7 @@ def test_follow_up_is_cut_into_intervals(arguments, times, survived):
     table = pd.DataFrame({"time": times, "event": ["Dead", "dead", "alive", "dead"]})
     data = jb.DiscreteSurvival(event_value="dead", **arguments).numpyro_data(table)
     assert data.survived.tolist() == survived
-    assert data.struck.tolist() == [[1, 0, 0, 0], [0, 1, 0, int(not arguments)]]
+    assert data.event.tolist() == [[1, 0, 0, 0], [0, 1, 0, int(not arguments)]]
 
 
 def test_features_with_gaps_or_one_value_are_left_out_and_listed(survival, table):

@@ -127,7 +127,7 @@ def test_loo_agrees_with_arviz_and_prefers_the_model_with_the_features(
         cohort_fit.draws("adjust_coef"), cohort.table.age - cohort.table.age.mean()
     )
     hazard = np.exp(cohort_fit.draws("baseline")[..., None] + risk[:, None])[chosen]
-    terms = (data.struck * np.log(-np.expm1(-hazard)) - data.survived * hazard).sum(1)
+    terms = (data.event * np.log(-np.expm1(-hazard)) - data.survived * hazard).sum(1)
     tree = az.from_dict(
         {"posterior": {"x": terms[None, :, 0]}, "log_likelihood": {"y": terms[None]}}
     )
