@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import xarray as xr
 
-from jaxbayes.run.job import Draws, Job, Outcome, RunInfo
+from jaxbayes.run.job import Job, Outcome, RunInfo
+from jaxbayes.run.variables import Draws
 from jaxbayes_kernels.contract import DIVERGING
 
 

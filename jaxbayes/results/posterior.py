@@ -14,8 +14,8 @@ from jaxbayes.results.intervals import describe
 from jaxbayes.results.numbers import rounded
 from jaxbayes.run import verdict as rule
 from jaxbayes.run.diagnostics import diagnose
-from jaxbayes.run.job import Draws, RunInfo, Timing
-from jaxbayes.run.variables import Coords, Variable
+from jaxbayes.run.job import RunInfo, Timing
+from jaxbayes.run.variables import Coords, Draws, Variable
 from jaxbayes_kernels.contract import DIVERGING
 
 PERSON_AXES = {"subject", "watched_subject"}

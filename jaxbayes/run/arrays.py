@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, PyTree
+from jaxtyping import Array, ArrayLike, PyTree
 
 from jaxbayes_kernels.draws.keys import standard_key
 
@@ -23,13 +23,13 @@ def to_leaves(tree: PyTree) -> list[np.ndarray]:
     ]
 
 
-def from_leaves[Tree](leaves: Sequence[np.ndarray], like: Tree) -> Tree:
+def from_leaves[Tree](leaves: Sequence[ArrayLike], like: Tree) -> Tree:
     """Undo `to_leaves`, given any tree of the same structure."""
     models, structure = jax.tree.flatten(like)
     return jax.tree.unflatten(
         structure,
         [
-            standard_key(leaf) if _is_key(model) else leaf
+            standard_key(jax.numpy.asarray(leaf)) if _is_key(model) else leaf
             for leaf, model in zip(leaves, models, strict=True)
         ],
     )

@@ -8,10 +8,10 @@ import re
 import time
 import zipfile
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jaxbayes.data import storage
-from jaxbayes.data.storage import Location, located
+from jaxbayes.data.storage import Located, Location, located
 from jaxbayes.errors import InputError, UnusableCheckpoint, listing
 from jaxbayes.run import arrays
 from jaxbayes.run.arrays import Bundle
@@ -90,7 +90,7 @@ class Checkpoint:
         self._saved = time.monotonic()
         self._cost = self._saved - began
 
-    def _file(self, kind: str, number: int) -> Any:
+    def _file(self, kind: str, number: int) -> Located:
         return located(self.location) / f"{kind}-{number:06}.npz"
 
     def _latest_state(self) -> Bundle | None:
@@ -121,7 +121,7 @@ class Checkpoint:
             )
             yield self.hosts.by_first(lambda: self._read(self._file("draws", number), mend)) or {}  # noqa: B023
 
-    def _read(self, path: Any, mend: str) -> Bundle:
+    def _read(self, path: Located, mend: str) -> Bundle:
         try:
             return arrays.read(storage.read_bytes(path))
         except DAMAGE as error:
@@ -149,11 +149,11 @@ def discard(folder: Location) -> None:
     storage.remove_if_empty(located(folder))
 
 
-def _named_like_ours(folder: Location) -> dict[Any, re.Match[str]]:
+def _named_like_ours(folder: Location) -> dict[Located, re.Match[str]]:
     paths = storage.entries(located(folder))
     return {path: name for path in paths if (name := FILE_NAME.fullmatch(path.name))}
 
 
-def _are_ours(paths: Iterable[Any]) -> bool:
+def _are_ours(paths: Iterable[Located]) -> bool:
     """One vouches for the rest, since a checkpoint never begins among other files of such names."""
     return any(OWN_MEMBER in storage.read_bytes(path) for path in paths)

@@ -12,10 +12,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from jaxbayes.data import storage
-from jaxbayes.data.storage import Location
+from jaxbayes.data.storage import Located, Location
 from jaxbayes.errors import InputError
 from jaxbayes.run.hosts import ALONE, Hosts
 
@@ -26,7 +25,7 @@ LOCK = ".jaxbayes.lock"
 class Hold:
     """A job's hold on a folder. In an object store, the object `mark` holds the holder's token."""
 
-    mark: Any = None
+    mark: Located | None = None
     token: bytes = b""
 
     def confirm(self) -> None:
@@ -45,7 +44,7 @@ def holding(folder: Location | None, hosts: Hosts = ALONE) -> Iterator[Hold]:
     """Have the first host hold a folder, if there is one, and refuse one that is held."""
     hold = Hold()
 
-    def take() -> None:
+    def take(folder: Location) -> None:
         path = storage.located(folder)
         try:
             if isinstance(path, Path):
@@ -56,13 +55,13 @@ def holding(folder: Location | None, hosts: Hosts = ALONE) -> Iterator[Hold]:
                 stack.enter_context(_locked(Path(tempfile.gettempdir(), name + LOCK), folder))
                 hold.mark, hold.token = path / LOCK, uuid.uuid4().bytes
                 storage.write_bytes(hold.mark, hold.token)
-                stack.callback(_unmark, hold)
+                stack.callback(_unmark, hold, hold.mark)
         except OSError as error:
             raise InputError(f"Cannot use the folder {folder}. {error}") from error
 
     with ExitStack() as stack:
         if folder is not None:
-            hosts.by_first(take)
+            hosts.by_first(lambda: take(folder))
         yield hold
 
 
@@ -98,7 +97,7 @@ def _locked(path: Path, folder: Location) -> Iterator[None]:
                 path.unlink()
 
 
-def _unmark(hold: Hold) -> None:
+def _unmark(hold: Hold, mark: Located) -> None:
     with suppress(InputError, OSError):
         hold.confirm()
-        storage.remove(hold.mark)
+        storage.remove(mark)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
+from typing import TYPE_CHECKING, ClassVar, Self, Unpack
 
 import pandas as pd
 import xarray as xr
@@ -14,7 +14,7 @@ from jaxbayes.data.storage import Location, require_kind, write_bytes
 from jaxbayes.data.tables import TableLike
 from jaxbayes.errors import InputError, require_count, require_known, warn_of
 from jaxbayes.models.base.fitting import longer_task
-from jaxbayes.models.base.specification import Problem
+from jaxbayes.models.base.specification import Facts, Problem, Specification
 from jaxbayes.report import page
 from jaxbayes.report.exhibits import Exhibit, Plot, Table, check_exhibits
 from jaxbayes.results import checking, labelling, netcdf, saving
@@ -43,13 +43,12 @@ class Fit(Posterior, ABC):
         resumable: Where the chains stood at the end, or the checkpoint that holds it, or None.
     """
 
-    title: ClassVar[str]
     # All that `exhibits` may tabulate, so that a job can check its folder before it samples.
     table_names: ClassVar[tuple[str, ...]] = ()
     has_loo: ClassVar[bool] = False
 
-    model: Any
-    facts: Any
+    model: Specification
+    facts: Facts
     fingerprint: str
     data: pd.DataFrame | None
     former_priors: bool = False
@@ -80,6 +79,11 @@ class Fit(Posterior, ABC):
         if not fit.converged:
             warn_of([fit.verdict])
         return fit
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """The report's heading. Only fits of one title can be compared."""
 
     @abstractmethod
     def predict(self, table: TableLike) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Self
 
 import pandas as pd
@@ -11,8 +11,9 @@ import xarray as xr
 from jaxbayes.data.reading import as_frame
 from jaxbayes.data.tables import TableLike, fingerprint_columns
 from jaxbayes.errors import InputError
-from jaxbayes.run.job import Draws, Job
+from jaxbayes.run.job import Job
 from jaxbayes.run.settings import DEFAULTS, Settings
+from jaxbayes.run.variables import Draws
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Problem(Job):
     fingerprint: str
     notes: Sequence[str] = ()
     cautions: Sequence[str] = ()
-    facts: Any = Facts()
+    facts: Facts = field(default_factory=Facts)
     table: pd.DataFrame | None = None
 
     def in_user_units(self, draws: Draws) -> Draws:
@@ -52,18 +53,6 @@ class Problem(Job):
     def further_groups(self, thinned: Draws) -> Mapping[str, xr.Dataset]:
         """Make further groups of `idata` from the variables that have `most_draws`."""
         return {}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Transitional(Problem):
-    to_user_units: Any = dict
-    to_groups: Any = dict
-
-    def in_user_units(self, draws: Draws) -> Draws:
-        return self.to_user_units(draws)
-
-    def further_groups(self, thinned: Draws) -> Mapping[str, xr.Dataset]:
-        return self.to_groups(thinned)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,7 @@ from jaxbayes.results.checking import REPLICATES, ModelCheck, Replicated, observ
 from jaxbayes.results.intervals import describe
 from jaxbayes.results.numbers import estimate
 from jaxbayes.run import program
-from jaxbayes.run.job import Draws
+from jaxbayes.run.variables import Draws
 from jaxbayes_kernels.draws.keys import derive_key, standard_key
 from jaxbayes_kernels.numpyro_samplers import trace_sites
 

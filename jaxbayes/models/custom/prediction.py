@@ -17,7 +17,7 @@ from jaxbayes.models.custom.drawing import Plan, SiteShape
 from jaxbayes.models.custom.problem import NumPyroFacts
 from jaxbayes.models.custom.sites import explaining, refuse_lookups, trace_at_random
 from jaxbayes.run import compiled
-from jaxbayes.run.job import Draws
+from jaxbayes.run.variables import Draws
 from jaxbayes_kernels.numpyro_samplers import SiteValues, latent_values, stored_name
 
 UNITS = "fitted", "new"

@@ -12,7 +12,7 @@ from jaxbayes.models.cycles.packing import Layout
 from jaxbayes.parallel import in_parallel
 from jaxbayes.results.intervals import row_figures
 from jaxbayes.run import program
-from jaxbayes.run.job import Draws
+from jaxbayes.run.variables import Draws
 from jaxbayes_kernels.cycles.people import mean_probabilities
 
 type Quantities = Callable[[Values, Values], dict[str, Values]]

@@ -18,9 +18,8 @@ from jaxbayes.models.cycles.data import Records, check_lengths, read_records, sp
 from jaxbayes.models.cycles.packing import Layout, skiptrack_data
 from jaxbayes.models.cycles.spec import PoissonSpec, SkipTrackSpec
 from jaxbayes.run import program
-from jaxbayes.run.job import Draws
 from jaxbayes.run.settings import Settings
-from jaxbayes.run.variables import Variable
+from jaxbayes.run.variables import Draws, Variable
 from jaxbayes_kernels import cycles
 from jaxbayes_kernels.shapes import bucket, evenly_spaced
 

@@ -17,7 +17,7 @@ from jaxbayes.models.graph.margins import Margin, nearest_given
 from jaxbayes.parallel import in_parallel
 from jaxbayes.results.intervals import central_shares
 from jaxbayes.run import program
-from jaxbayes.run.job import Draws
+from jaxbayes.run.variables import Draws
 from jaxbayes_kernels.draws.keys import derive_key
 from jaxbayes_kernels.graph import complete
 from jaxbayes_kernels.shapes import bucket

@@ -14,8 +14,8 @@ from jaxbayes.models.graph import checks
 from jaxbayes.models.graph.data import ItemSummary, Survey, describe_items, describe_survey
 from jaxbayes.models.graph.margins import Margin
 from jaxbayes.models.graph.spec import CopulaSpec, GaussianSpec, GraphSpec
-from jaxbayes.run.job import Draws, Job
-from jaxbayes.run.variables import Coords, Variable
+from jaxbayes.run.job import Job
+from jaxbayes.run.variables import Coords, Draws, Variable
 from jaxbayes_kernels.graph import copula_data, copula_kernel, gaussian_data, gaussian_kernel
 from jaxbayes_kernels.graph.warp import KNOTS
 

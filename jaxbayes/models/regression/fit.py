@@ -51,7 +51,7 @@ class RegressionFit(RegressionEstimates):
     table_names = *RATIO_TABLES, "marginal_effects", "fit_statistics", "coefficients"
 
     @property
-    def title(self) -> str:  # type: ignore[override]
+    def title(self) -> str:
         """That of the likelihood: one class of fit serves them all."""
         return self.likelihood.wording.title
 

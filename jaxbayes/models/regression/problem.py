@@ -16,9 +16,8 @@ from jaxbayes.models.base.numpyro_backend import NUTS
 from jaxbayes.models.regression.data import Sample
 from jaxbayes.models.regression.spec import RegressionSpec
 from jaxbayes.parallel import in_parallel
-from jaxbayes.run.job import Draws
 from jaxbayes.run.settings import Settings
-from jaxbayes.run.variables import Variable
+from jaxbayes.run.variables import Draws, Variable
 from jaxbayes_kernels.regression import regression_data, regression_target
 from jaxbayes_kernels.shapes import bucket
 from jaxbayes_kernels.smooth import pad_rows, smooth_sampler

@@ -12,7 +12,7 @@ from jaxbayes.models.var.data import Entries, covariate_rows, read_entries, spli
 from jaxbayes.models.var.problem import VarFacts
 from jaxbayes.models.var.scaling import Scaling, find_scaling
 from jaxbayes.models.var.spec import VarSpec
-from jaxbayes.run.job import Draws
+from jaxbayes.run.variables import Draws
 
 
 class VarDraws(NamedTuple):

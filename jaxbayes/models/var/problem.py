@@ -15,9 +15,8 @@ from jaxbayes.models.base import Facts, Problem
 from jaxbayes.models.var.data import Entries, covariate_rows, read_entries, split_runs
 from jaxbayes.models.var.scaling import SharedScaling, check_series, find_scaling, prior_units
 from jaxbayes.models.var.spec import EFFECT, PAIR, VarSpec
-from jaxbayes.run.job import Draws
 from jaxbayes.run.settings import Settings
-from jaxbayes.run.variables import Variable
+from jaxbayes.run.variables import Draws, Variable
 from jaxbayes_kernels.var import Units, var_data, var_kernel
 
 MOST_PERSON_VALUES = 10**8

@@ -9,7 +9,7 @@ from jaxbayes.models.var.data import Entries
 from jaxbayes.models.var.effects import side_by_side
 from jaxbayes.models.var.history import History, spaced
 from jaxbayes.results.checking import REPLICATES, Replicated, observed_first
-from jaxbayes.run.job import Draws
+from jaxbayes.run.variables import Draws
 from jaxbayes_kernels.shapes import evenly_spaced
 
 MOST_CELLS = 30_000

@@ -179,7 +179,7 @@ def test_interval_ends_hardly_depend_on_the_seed(shared, nhanes, case):
         "rare level": (
             formula,
             nhanes.assign(
-                race=nhanes.race.mask((nhanes.depressed == 0) & (nhanes.index < 20), "?")
+                race=nhanes.race.mask((nhanes.depressed == 0) & (nhanes.index < 20), "Rare")
             ),
         ),
     }[case]
