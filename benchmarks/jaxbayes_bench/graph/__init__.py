@@ -57,14 +57,13 @@ OUTPUTS: Outputs = {"edges": (), "centrality": (), "communities": (), "regress":
 OUTPUTS |= {"impute": (), "predict": (TABLE, "q1"), "risk_profile": (TABLE, "q2")}
 CLUSTERED = OUTPUTS | {"cluster_effects": (), "compare_clusters": (1, 2)}
 
-_workload = partial(
-    Workload, effective_draws=slow_edges, asking=("--item", "q1"), shares_posterior=False
-)
+_timed = partial(Workload, effective_draws=slow_edges, shares_posterior=False)
 WORKLOADS = (
-    _workload("copula", AXES, SIZES, survey, (bdgraph.peer("gcgm"),), outputs=CLUSTERED),
-    _workload("gaussian", AXES, SIZES, measurements, (bdgraph.peer("ggm"),), outputs=OUTPUTS),
+    _timed("copula", AXES, SIZES, survey, (bdgraph.peer("gcgm"),), outputs=CLUSTERED),
+    _timed("gaussian", AXES, SIZES, measurements, (bdgraph.peer("ggm"),), outputs=OUTPUTS),
 )
+_untuned = partial(Workload, effective_draws=slow_edges, asking=("--item", "q1"))
 UNTUNED = (
-    _workload("clinics", AXES, ((300, 8), (3000, 20)), clinics, outputs=CLUSTERED),
-    _workload("panel", AXES, ((150, 10), (12_000, 60)), panel, outputs=OUTPUTS),
+    _untuned("clinics", AXES, ((300, 8), (3000, 20)), clinics, outputs=CLUSTERED),
+    _untuned("panel", AXES, ((150, 10), (12_000, 60)), panel, outputs=OUTPUTS),
 )

@@ -32,8 +32,8 @@ def experiment(
             with warnings.catch_warnings(action="ignore", category=FitWarning):
                 fits = fit_many(model, tables, seed=seeds[0], max_draws=max_draws, progress=False)
             for (fit, truth), rule in itertools.product(zip(fits, truths, strict=True), RULES):
-                rates = accuracy(fit, rule, truth.included.to_series() > 0)
-                rows.append({**labels, "rule": rule, **rates, "converged": fit.converged})
+                figures = accuracy(fit, rule, truth.included.to_series() > 0)
+                rows.append({**labels, "rule": rule, **figures, "converged": fit.converged})
     return pd.DataFrame(rows).groupby(["design", "θ", "rule"], sort=False, as_index=False).mean()
 
 
