@@ -2,7 +2,9 @@
 
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -23,9 +25,10 @@ def time_outputs(fit: Fit, table: pd.DataFrame, own: Outputs) -> dict[str, float
     seconds = {}
     with tempfile.TemporaryDirectory() as folder:
         saved, page = Path(folder, "fit.nc"), Path(folder, "report.html")
-        shared: Outputs = {"summary": (), "save": (saved,), "load": (saved,), "check": ()}
+        shared: Outputs = {"summary": (), "save": (saved,), "load": (), "check": ()}
         for name, arguments in {**shared, **own, "report": (page,)}.items():
-            output = load if name == "load" else getattr(replace(fit), name)
+            output: Callable[..., object]
+            output = partial(load, saved) if name == "load" else getattr(replace(fit), name)
             began = time.perf_counter()
             output(*(table if each == TABLE else each for each in arguments))
             seconds[name] = time.perf_counter() - began
