@@ -25,12 +25,12 @@ settings.load_profile("quick")
 
 def pytest_configure(config):
     """Most of the suite's time is compiling, so its processes share what they compile."""
-    if not hasattr(config, "workerinput"):
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         folder = tempfile.TemporaryDirectory()
         config.add_cleanup(folder.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
-        # The workers fill the cores, and idle BLAS threads would spin on them.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The workers fill the cores, and idle BLAS threads would spin on them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
     # Tests far apart share shapes, and some count what is compiled.
