@@ -23,7 +23,7 @@ MOST_LISTED = 60
 
 def starter_config(kind: type[TableSpecification], table: pd.DataFrame, source: Section) -> str:
     """Write the config of a model for a table, which the `source` keys read."""
-    suggested = kind.suggest(Columns(table))  # type: ignore[attr-defined]
+    suggested = kind.suggest(Columns(table))
     guessed = {name: value for name, value in suggested.items() if value is not None}
     lines = [f"# The table has {len(table):,} rows, and these {table.shape[1]:,} columns:"]
     lines += [f"#   {toml(name)}: {_describe(table[name])}" for name in table.columns[:MOST_LISTED]]

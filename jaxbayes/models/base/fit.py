@@ -15,9 +15,8 @@ from jaxbayes.data.tables import TableLike
 from jaxbayes.errors import InputError, require_count, require_known, warn_of
 from jaxbayes.models.base.fitting import longer_task
 from jaxbayes.models.base.specification import Facts, Problem, Specification
-from jaxbayes.report import page
 from jaxbayes.report.exhibits import Exhibit, Plot, Table, check_exhibits
-from jaxbayes.results import checking, labelling, netcdf, saving
+from jaxbayes.results import checking, labelling
 from jaxbayes.results.loo import Loo
 from jaxbayes.results.posterior import Posterior
 from jaxbayes.run.checkpoint import Saved
@@ -25,8 +24,11 @@ from jaxbayes.run.job import Outcome, Task
 from jaxbayes.run.runner import run_together
 from jaxbayes.run.settings import ExtendKeywords
 
+# Plotting, the page and saving are imported on use: a fit need not wait for their libraries.
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from jaxbayes.results.saving import Origin
 
 FORMER_PRIORS = "former_priors"
 
@@ -192,6 +194,8 @@ class Fit(Posterior, ABC):
 
     def to_html(self) -> str:
         """Give the content of the report."""
+        from jaxbayes.report import page
+
         words = page.Words(self.title, self.model_check, self.findings(), self.methods())
         return page.render(self, words, self.all_exhibits(), self._tables)
 
@@ -202,11 +206,15 @@ class Fit(Posterior, ABC):
             path: A path or URL that ends in .nc.
             include_data: Whether the file holds the columns that were fitted.
         """
+        from jaxbayes.results import netcdf, saving
+
         require_kind(path, "a netCDF file", (".nc",), netcdf.SIGNATURE)
         write_bytes(path, saving.encode(self, self.origin(include_data)))
 
-    def origin(self, include_data: bool = False) -> saving.Origin:
+    def origin(self, include_data: bool = False) -> "Origin":
         """Give what a saved fit holds beside its posterior."""
+        from jaxbayes.results import saving
+
         model = {"name": type(self.model).__name__, **self.model.arguments()}
         facts = saving.converter().unstructure(self.facts)
         if self.former_priors:
@@ -235,6 +243,8 @@ class Fit(Posterior, ABC):
         return "\n".join([heading, self.verdict, *self.notes])
 
     def _repr_html_(self) -> str:
+        from jaxbayes.report import page
+
         return page.notebook_html(self, repr(self).partition("\n")[0])
 
     def _warn_of_former_priors(self, subject: str) -> None:

@@ -8,10 +8,10 @@ from jaxbayes.data.tables import TableLike
 from jaxbayes.errors import InputError
 from jaxbayes.models import MODELS, model_type
 from jaxbayes.models.base.fit import FORMER_PRIORS
-from jaxbayes.results import saving
+from jaxbayes.results import netcdf, saving
 
 
-def load(path: Location, data: TableLike = None, model: object = None) -> Any:
+def load(path: Location, data: TableLike | None = None, model: object = None) -> Any:
     """Open a saved fit.
 
     Args:
@@ -35,11 +35,14 @@ def load(path: Location, data: TableLike = None, model: object = None) -> Any:
         table = restored.read(data)
         if restored.fingerprint(table) != fingerprint:
             raise InputError(f"This is not the table that {path} was fitted to: its values differ.")
+    with netcdf.blaming_damage(path):
+        former_priors = facts.pop(FORMER_PRIORS, False)
+        typed = saving.converter().structure(facts, get_type_hints(restored.fit_type)["facts"])
     return restored.fit_type(
         **{each.name: getattr(posterior, each.name) for each in fields(posterior) if each.init},
         model=restored,
-        former_priors=facts.pop(FORMER_PRIORS, False),
-        facts=saving.converter().structure(facts, get_type_hints(restored.fit_type)["facts"]),
+        former_priors=former_priors,
+        facts=typed,
         fingerprint=fingerprint,
         data=table,
     )

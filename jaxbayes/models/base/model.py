@@ -39,7 +39,7 @@ class Model[FitType: Fit](Specification):
         """Simulate a table that this model can fit."""
 
     @shows_settings
-    def fit(self, data: TableLike = None, **settings: Unpack[SettingKeywords]) -> FitType:
+    def fit(self, data: TableLike | None = None, **settings: Unpack[SettingKeywords]) -> FitType:
         """Sample the posterior. By default, run until the chains converge.
 
         Args:

@@ -12,6 +12,7 @@ from jaxbayes.data.declarations import Declarations
 from jaxbayes.data.remembering import Reading, open_as_fitted, refuse_new_codes, with_spans
 from jaxbayes.data.screening.codes import refuse_likely_codes
 from jaxbayes.data.screening.summaries import refuse_summaries
+from jaxbayes.data.suggesting import Columns
 from jaxbayes.data.tables import TableLike
 from jaxbayes.models.base.specification import Problem, Specification
 from jaxbayes.run.settings import DEFAULTS, Settings
@@ -31,6 +32,11 @@ class TableSpecification(Specification):
     @abstractmethod
     def _build(self, table: pd.DataFrame, settings: Settings) -> Problem:
         """Turn a typed table into a job, once the model names all its columns."""
+
+    @classmethod
+    def suggest(cls, columns: Columns) -> dict[str, object]:
+        """Guess the arguments for a table, for `jaxbayes init`."""
+        return {}
 
     def with_defaults(self, table: pd.DataFrame) -> tuple[Self, list[str]]:
         """Name the columns that were left to the table, with notes on those passed over."""
