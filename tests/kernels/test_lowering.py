@@ -58,5 +58,5 @@ def test_kernel_lowers_for_cuda_and_tpu_in_float32_without_callbacks(config):
         findings = jax.tree.map(
             lambda leaf: np.ones(leaf.shape, leaf.dtype), explore.eval_shape(np.uint32(0), data)
         )
-        for serves in (True, False):
-            lower_kernel(*job.kernel.choose(findings._replace(serves=serves), data))
+        for adequate in (True, False):
+            lower_kernel(*job.kernel.choose(findings._replace(adequate=adequate), data))
