@@ -11,8 +11,8 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 FEWEST_SWEEPS, MOST_SWEEPS = 3, 300
-# The chain forgets its start in this many times the sweeps of a draw.
-SETTLING = 10
+# The burn-in is this many times the sweeps of a draw.
+BURN_IN_FACTOR = 10
 
 
 def sweeps_a_draw(*needs: float) -> int:
@@ -41,7 +41,7 @@ def follow[State, Population, Kept](
         sweep: `(key, state, population) -> state`.
         state: The first one.
         populations: The draws, along the first axis of each leaf.
-        sweeps: How many under each draw. The first draw gets `SETTLING` times as many.
+        sweeps: How many under each draw. The first gets `BURN_IN_FACTOR` times as many.
         keep: `state -> arrays`, after each draw's sweeps.
 
     Example:
@@ -59,5 +59,5 @@ def follow[State, Population, Kept](
         return state, keep(state)
 
     draws = len(jax.tree.leaves(populations)[0])
-    each = sweeps * np.where(np.arange(draws), 1, SETTLING)
+    each = sweeps * np.where(np.arange(draws), 1, BURN_IN_FACTOR)
     return lax.scan(advance, state, (jax.random.split(key, draws), populations, each))[1]

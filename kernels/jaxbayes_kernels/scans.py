@@ -12,7 +12,7 @@ from jaxtyping import Array
 
 from jaxbayes_kernels.platforms import active_platform
 
-# On an accelerator: the rounds between two tests for the end, and the offers judged at once.
+# On an accelerator: the rounds between two tests for the end, and the proposals evaluated at once.
 ROUNDS_A_TEST, WINDOW = 4, 32
 
 
@@ -33,27 +33,31 @@ def fixed_point(decide: Callable[[Array], Array], start: Array) -> Array:
     return lax.while_loop(lambda carry: carry[1] > 0, repeat, (start, jnp.int32(len(start))))[0]
 
 
-def in_turn[State, Offer](
-    judge: Callable[[Array, State], tuple[Array, Offer]],
-    apply: Callable[[State, Array, Offer], State],
+def in_turn[State, Proposal](
+    propose: Callable[[Array, State], tuple[Array, Proposal]],
+    apply: Callable[[State, Array, Proposal], State],
     count: Array,
     state: State,
 ) -> State:
-    """Judge offers 0 to `count` - 1 in order, each against the state that the last ones left.
+    """Accept or reject proposals 0 to `count` - 1 in order, each from the state before it.
 
-    `judge(turn, state)` gives `(accept, offer)`, and `apply(state, accept, offer)` the next state.
-    An accelerator judges many offers at once, and skips to the first that is accepted.
+    `propose(turn, state)` gives `(accept, proposal)`, and `apply(state, accept, proposal)` the next
+    state. An accelerator evaluates many proposals at once, and skips to the first that is accepted.
     """
 
     if not active_platform().accelerated:
-        return lax.fori_loop(0, count, lambda turn, state: apply(state, *judge(turn, state)), state)
+        return lax.fori_loop(
+            0, count, lambda turn, state: apply(state, *propose(turn, state)), state
+        )
 
     def skip_ahead(carry: tuple[Array, State]) -> tuple[Array, State]:
         first, state = carry
         turns = first + jnp.arange(WINDOW, dtype=count.dtype)
-        accept, offers = jax.vmap(judge, (0, None))(jnp.minimum(turns, count - 1), state)
+        accept, proposals = jax.vmap(propose, (0, None))(jnp.minimum(turns, count - 1), state)
         accept &= turns < count
         at = accept.at[-1].set(True).argmax()
-        return turns[at] + 1, apply(state, accept[at], jax.tree.map(lambda leaf: leaf[at], offers))
+        return turns[at] + 1, apply(
+            state, accept[at], jax.tree.map(lambda leaf: leaf[at], proposals)
+        )
 
     return lax.while_loop(lambda carry: carry[0] < count, skip_ahead, (0 * count, state))[1]

@@ -142,7 +142,8 @@ def test_kernel_keeps_the_joint_distribution(z, dtype):
 
 
 @pytest.mark.parametrize(
-    ("module", "name", "z"), [(histograms, "propose", skiptrack_z), (modes, "signed", poisson_z)]
+    ("module", "name", "z"),
+    [(histograms, "propose", skiptrack_z), (modes, "directed_jump", poisson_z)],
 )
 def test_kernel_whose_jumps_lack_their_hastings_ratio_fails(plant, module, name, z):
     right = getattr(module, name)

@@ -77,7 +77,9 @@ def test_kernel_keeps_the_joint_distribution(z):
 
 
 def test_independence_kernel_that_accepts_every_pair_fails(monkeypatch):
-    monkeypatch.setattr(independence, "_held", lambda weights, uniform: jnp.arange(1, len(weights)))
+    monkeypatch.setattr(
+        independence, "_accept_reject", lambda weights, uniform: jnp.arange(1, len(weights))
+    )
     assert independence_z() > 2 * LIMIT
 
 
@@ -95,7 +97,7 @@ def test_decisions_taken_at_once_equal_those_taken_in_turn(seed):
     for number in range(1, 65):
         accepted = np.log(uniform[number - 1]) < log_weights[number] - log_weights[expected[-1]]
         expected.append(number if accepted else expected[-1])
-    assert independence._held(jnp.array(log_weights), uniform).tolist() == expected[1:]
+    assert independence._accept_reject(jnp.array(log_weights), uniform).tolist() == expected[1:]
 
 
 @pytest.mark.parametrize("accelerated", [True, False])

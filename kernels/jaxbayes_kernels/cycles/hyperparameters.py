@@ -96,9 +96,9 @@ def maximise(
         gain = (value - optax.tree.get(state, "value")) * people
         return optax.apply_updates(free, updates), state, gain, steps + 1
 
-    def unsettled(carry: Search) -> Array:
+    def unconverged(carry: Search) -> Array:
         return jnp.asarray((carry[2] > TOLERANCE) & (carry[3] < MOST_STEPS))
 
     origin = jnp.zeros(4)
     first: Search = origin, solver.init(origin), jnp.inf, 0
-    return decode(lax.while_loop(unsettled, step, first)[0])
+    return decode(lax.while_loop(unconverged, step, first)[0])

@@ -35,7 +35,7 @@ def level_jump(uniform: People) -> People:
     return jnp.asarray(sum(passed))
 
 
-def signed(size: People, offset: People, uniform: People) -> tuple[People, People]:
+def directed_jump(size: People, offset: People, uniform: People) -> tuple[People, People]:
     """Aim jumps mostly at a centre that lies `offset` away; give their log Hastings ratios too."""
     step = jnp.where((offset > 0) == (uniform < TOWARDS_CENTRE), size, -size)
     towards, back_towards = offset * step > 0, (step - offset) * step > 0
@@ -52,7 +52,7 @@ def jump_and_count(
     uniform: Float[Array, " cycle"],
     slab: Slabs,
 ) -> tuple[list[People], Float[Array, " cycle"]]:
-    """Judge proposals with the counts summed out, then draw the counts, numbered from 0.
+    """Accept or reject with the counts summed out, then draw the counts, numbered from 0.
 
     `weigh` takes each cycle's owner's parameters. A person jumps if the log of their cycles'
     total weights gains more than `threshold`.

@@ -14,7 +14,7 @@ MOST_SHOWN, MOST_WATCHED = 10_000, 12
 
 
 class Cycles:
-    """People's cycles, dealt into slabs, with a first guess at each person's level.
+    """People's cycles, partitioned into slabs, with a first guess at each person's level.
 
     Args:
         person: Whose each cycle is, numbered from 0.

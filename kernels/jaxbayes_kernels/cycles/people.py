@@ -44,8 +44,8 @@ def skiptrack_people(
         state, _ = skiptrack.update_skips(skip_key, state._replace(population=shared), None, data)
         centre = predicted(data.mean, shared.mean)
         normal = standard_normal(open_uniform(level_key, centre.shape, centre.dtype))
-        gap, gap_precision = state.stats.average - centre, data.slabs.size * state.precision
-        standard = skiptrack.standard_levels(gap, gap_precision, shared.subject_sd, normal)
+        departure, data_precision = state.stats.average - centre, data.slabs.size * state.precision
+        standard = skiptrack.standard_levels(departure, data_precision, shared.subject_sd, normal)
         state = state._replace(level=centre + shared.subject_sd * standard)
         return skiptrack.draw_precisions(precision_key, state, data)
 

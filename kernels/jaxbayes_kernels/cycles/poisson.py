@@ -80,7 +80,9 @@ def poisson_kernel(counts: int) -> Kernel[PoissonState, PoissonData, Untuned]:
             log_propensity = by_cycle(jnp.log(propensity), slab)
             size, side, test, choice = modes.uniforms(key, 3, slab)
             level = jnp.log(rate)
-            step, hastings = modes.signed(modes.level_jump(size), jnp.log(kappa / g) - level, side)
+            step, hastings = modes.directed_jump(
+                modes.level_jump(size), jnp.log(kappa / g) - level, side
+            )
             [level], count = modes.jump_and_count(
                 lambda level: log_weight(length, level, log_propensity),
                 counts,

@@ -107,7 +107,7 @@ def update_skips(
         usual = jnp.log(shape / (phi * precision)) - IRREGULAR
         precision_jump = np.ptp(PRECISION_JUMPS).item() * size + PRECISION_JUMPS[0]
         jump = jnp.where(by_level, modes.level_jump(size), precision_jump)
-        step, hastings = modes.signed(jump, jnp.where(by_level, centre - level, usual), side)
+        step, hastings = modes.directed_jump(jump, jnp.where(by_level, centre - level, usual), side)
         shift, stretch = jnp.where(by_level, step, 0), jnp.where(by_level, 0, step)
         if grid is not None:
             point, place = (level, jnp.log(precision)), kind / jnp.maximum(grid.share, SMALLEST)
@@ -147,17 +147,19 @@ def update_skips(
 def update_levels(
     key: PRNGKeyArray, state: SkipTrackState, tuning: Tuning, data: SkipTrackData
 ) -> tuple[SkipTrackState, Info]:
-    """Draw β with the levels integrated out, then the levels, then their spread uncentred."""
+    """Draw β with the levels integrated out, then the levels, then their sd non-centred."""
     shared, stats, linear = state.population, state.stats, data.mean
     terms = len(shared.mean)
     normal = standard_normal(open_uniform(key, (terms + 1 + state.level.size,), state.level.dtype))
-    gap_precision = data.slabs.size * state.precision
-    weighted = linear.design * (gap_precision / (1 + gap_precision * shared.subject_sd**2))[:, None]
+    data_precision = data.slabs.size * state.precision
+    weighted = (
+        linear.design * (data_precision / (1 + data_precision * shared.subject_sd**2))[:, None]
+    )
     information = jnp.diag(linear.prior_sd**-2) + jnp.einsum("sap,sbp->ab", weighted, linear.design)
     # Sums of residuals keep their digits over millions of cycles, where sums of levels would not.
-    gap = stats.average - predicted(linear, shared.mean)
+    departure = stats.average - predicted(linear, shared.mean)
     gradient = (linear.prior_mean - shared.mean) / linear.prior_sd**2
-    gradient += (weighted * gap[:, None]).sum((0, 2))
+    gradient += (weighted * departure[:, None]).sum((0, 2))
     if data.within is not None:
 
         def moments(slab: Slabs, logs: Array, within: Array, *people: Array) -> tuple[Array, Array]:
@@ -176,20 +178,22 @@ def update_levels(
         stats = stats._replace(scatter=scatter)
 
     centre = predicted(linear, mean)
-    gap = stats.average - centre
-    noise = normal[terms + 1 :].reshape(gap.shape)
-    standard = standard_levels(gap, gap_precision, shared.subject_sd, noise)
+    departure = stats.average - centre
+    noise = normal[terms + 1 :].reshape(departure.shape)
+    standard = standard_levels(departure, data_precision, shared.subject_sd, noise)
     # A half-normal sd is a normal one whose sign is ignored, and so conjugate here.
-    precision = (gap_precision * standard**2).sum() + data.priors.subject_sd**-2
-    sd = ((gap_precision * standard * gap).sum() + normal[terms] * jnp.sqrt(precision)) / precision
+    precision = (data_precision * standard**2).sum() + data.priors.subject_sd**-2
+    sd = (
+        (data_precision * standard * departure).sum() + normal[terms] * jnp.sqrt(precision)
+    ) / precision
     shared = shared._replace(mean=mean, subject_sd=jnp.abs(sd))
     return state._replace(population=shared, level=centre + sd * standard, stats=stats), {}
 
 
-def standard_levels(gap: People, gap_precision: People, sd: Array, normal: People) -> People:
-    """Draw each person's departure from their predicted level, in units of their `sd`."""
-    precision = 1 + gap_precision * sd**2
-    return (gap_precision * sd * gap + normal * jnp.sqrt(precision)) / precision
+def standard_levels(departure: People, data_precision: People, sd: Array, normal: People) -> People:
+    """Draw each person's random effect on their level, in units of `sd`."""
+    precision = 1 + data_precision * sd**2
+    return (data_precision * sd * departure + normal * jnp.sqrt(precision)) / precision
 
 
 def update_regularity(
@@ -284,7 +288,7 @@ def _bounded_dirichlet(
     skipped = others / (others + gammas[0])
     skipped = jnp.where(skipped < 1 - least, skipped, current[1:].sum())
 
-    # Where the data push against the bound, that proposal never lands. One off the bound does.
+    # Where the mode is at the bound, that proposal is rejected. An exponential from it is not.
     slope = (other_weight - 1) / (1 - least) - (weights[0] - 1) / least
     rate = jnp.maximum(slope, 0) + jnp.sqrt(weights.sum())
     proposal = 1 - least + jnp.log(uniform[0]) / rate

@@ -1,4 +1,4 @@
-"""People and their cycles, dealt into slabs that each fit a processor's cache."""
+"""People and their cycles, partitioned into slabs: batches that each fit a processor's cache."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -47,7 +47,7 @@ def pack(
     slab_cycles: int | None = None,
     padded: Callable[[int], int] = int,
 ) -> Packing:
-    """Deal people into slabs with about equal numbers of cycles.
+    """Partition people into slabs with about equal numbers of cycles.
 
     Args:
         person: Whose each cycle is, numbered from 0.

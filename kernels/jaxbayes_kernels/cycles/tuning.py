@@ -13,7 +13,7 @@ from jaxbayes_kernels.shapes import Values
 
 # The other moves need no tuning, and so free a chain wherever these would stick.
 HISTOGRAM_SHARE, OVERRELAXED_SHARE = 0.92, 0.88
-# Past this sd of log φ its posterior is skewed, and both kinds of move are often refused.
+# Past this sd of log φ its posterior is skewed, and both kinds of move are often rejected.
 NEAR_NORMAL, SKEWED_SHARE, MOST_MOVES = 0.4, 0.5, 5
 
 

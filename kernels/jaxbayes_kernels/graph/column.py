@@ -115,7 +115,7 @@ def put(item: Array, precision: Matrix, column: Column) -> tuple[Matrix, Matrix]
 def collapsed_metropolis(column: Column, noise: Noise, prior: Shrinkage) -> Column:
     """Move each small entry between near zero and clearly not, with its rate integrated out.
 
-    This is a Metropolis scan over the entries in order. It usually settles in three or four rounds.
+    This is a Metropolis scan over the entries in order. Its fixed point takes three or four rounds.
     """
     entries, rest_inverse = column.entries, column.rest_inverse
     curvature = jnp.where(column.others, jnp.diagonal(rest_inverse), 1)
@@ -174,7 +174,7 @@ def redraw(
     """Move the entries and the diagonal under their normal and gamma conditionals.
 
     With `factorise` the entries move jointly; without, one after another, which costs p² and not
-    p³ but crawls among nearly collinear items.
+    p³ but mixes slowly among nearly collinear items.
     """
     weight = column.sum_of_squares + diagonal_rate
     precision = weight * column.rest_inverse + jnp.diag(jnp.where(column.others, precisions, 1))

@@ -197,7 +197,9 @@ def _update_location(
     items, rows = state.residual.shape
     normal_key, cluster_key = jax.random.split(key)
     normal = jax.random.normal(normal_key, (items, 2), state.residual.dtype) / rows**0.5
-    fresh, spare = solve_triangular(draws.cholesky(state.precision), normal, lower=True, trans=1).T
+    fresh, auxiliary = solve_triangular(
+        draws.cholesky(state.precision), normal, lower=True, trans=1
+    ).T
     if data.clusters is None or state.effects is None:
         mean = state.residual.mean(1)
         shift = (draws.overrelax(mean, fresh, RELAXATION) - mean)[:, None]
@@ -208,10 +210,10 @@ def _update_location(
     index, sizes = groups.member_of, groups.sizes
     means = jax.ops.segment_sum(state.residual.T, index, len(sizes)) / sizes[:, None]
     mean = sizes @ means / rows
-    # The mean residual is independent of the rest. The effects move under a spare draw of it, so
-    # that they do not disturb its own overrelaxation.
+    # The mean residual is independent of the rest. The effects move under an auxiliary draw of it,
+    # so that they do not disturb its own overrelaxation.
     effects, new, kappa = scales.update(
-        cluster_key, state.effects, means - mean + spare, state.kappa, state.precision, groups
+        cluster_key, state.effects, means - mean + auxiliary, state.kappa, state.precision, groups
     )
     change = new - sizes @ new / rows + draws.overrelax(mean, fresh, RELAXATION) - means
     shift = jnp.mean(change + effects - state.effects, axis=0, where=~groups.unasked)

@@ -1,8 +1,8 @@
 """The scale of each item's cluster effects: fixed, or learned under a Gamma(½, ½) prior.
 
 An item's effects are √kappa × standardised ones, which `clusters` moves. A learned kappa (Huang and
-Wand 2013) is updated by interweaving (Yu and Meng 2011): with the effects held still, which mixes
-where the data show them well, and with the standardised effects held still, which mixes where they
+Wand 2013) is updated by interweaving (Yu and Meng 2011): given the effects (centred), which mixes
+where the data show them well, and given the standardised ones (non-centred), which mixes where they
 do not. `kappa` is None throughout where it is fixed, and so is found in `Clusters`.
 """
 
@@ -93,7 +93,7 @@ def _draw_factor(key: PRNGKeyArray, target: ScalePrior) -> Items:
     student = (2 * uniform - 1) * lax.rsqrt(2 * uniform * (1 - uniform))
     factor = jnp.exp(mode + student * lax.rsqrt(curvature))
     hastings = 1.5 * jnp.log((2 + student**2) / (2 + curvature * mode**2))
-    # A factor that overflows gives NaN or -inf here, and is refused.
+    # A factor that overflows gives NaN or -inf here, and is rejected.
     return jnp.where(jnp.log(accept) < target.log_ratio(factor) + hastings, factor, 1)
 
 

@@ -18,7 +18,7 @@ type Pieces = Float[Array, " piece"]
 
 KNOTS = 10
 RELAXATION = -0.7
-# Far from the posterior a full step is refused, so a share of the steps are short.
+# Far from the posterior a full step is rejected, so a share of the steps are short.
 SHORT_STEP_SHARE = 0.1
 SHORT_STEP_RELAXATION = 0.9
 
@@ -42,7 +42,7 @@ def warp(
     """Stretch each piece between `knots`, keeping the average; return the values and the knots.
 
     The knots are latent values of fixed rank, and `counts` the other values that move with each
-    piece, its outer knot included.
+    piece, its upper knot included, but for the first knot.
     """
     infinity = jnp.full(1, jnp.inf, latent.dtype)
     edges = jnp.concatenate([-infinity, knots, infinity])

@@ -99,7 +99,9 @@ def chees_kernel(target: Target) -> Kernel[CheesState, LaplaceData, CheesTuning]
     ) -> Revision[CheesState, LaplaceData, CheesTuning]:
         if not tuning.draws or share == 0.75:
             return None
-        return kernel, *(_precondition(tuning, states) if share < 1 else (_settle(tuning), states))
+        return kernel, *(
+            _precondition(tuning, states) if share < 1 else (_average_step(tuning), states)
+        )
 
     kernel: Kernel[CheesState, LaplaceData, CheesTuning] = Kernel(
         init,
@@ -158,10 +160,10 @@ def _precondition(tuning: CheesTuning, states: CheesState) -> tuple[CheesTuning,
         logdensity_grad=states.white.logdensity_grad @ axes * scales,
     )
     root = (tuning.root @ axes * scales).astype(tuning.root.dtype)
-    return _fresh_tuning(root, _settle(tuning).chees.step_size), states._replace(white=white)
+    return _fresh_tuning(root, _average_step(tuning).chees.step_size), states._replace(white=white)
 
 
-def _settle(tuning: CheesTuning) -> CheesTuning:
+def _average_step(tuning: CheesTuning) -> CheesTuning:
     """Replace the step size, which dual averaging keeps noisy, by its average."""
     step_size = np.exp(tuning.chees.log_step_size_moving_average)
     return tuning._replace(chees=tuning.chees._replace(step_size=step_size))

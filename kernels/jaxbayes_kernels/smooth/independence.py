@@ -81,7 +81,7 @@ def independence_kernel(target: Target) -> Kernel[IndependenceState, LaplaceData
         pairs, log_weights = weigh(target, white, data)
         pairs = jnp.concatenate([state.pair[None], pairs])
         log_weights = jnp.concatenate([state.log_weights[None], log_weights])
-        held = _held(jnp.logaddexp(*log_weights.T), accept)
+        held = _accept_reject(jnp.logaddexp(*log_weights.T), accept)
         pairs, log_weights = pairs[held], log_weights[held]
         # A Gibbs draw of the side, then a Metropolis step to the other one.
         advantage = log_weights[:, 1] - log_weights[:, 0]
@@ -100,7 +100,7 @@ def independence_kernel(target: Target) -> Kernel[IndependenceState, LaplaceData
     return Kernel(init, blocks, record, batch=2 * PAIRS, warmup=1, name="independence")
 
 
-def _held(log_weights: Array, uniform: Array) -> Array:
+def _accept_reject(log_weights: Array, uniform: Array) -> Array:
     """Say which pair the chain holds after each proposal. Pair 0 is where it starts.
 
     That takes about as many rounds as the longest run of rejections.

@@ -62,7 +62,9 @@ def smooth_sampler(target: Target, *, always_hmc: bool = False) -> Pilot[SmoothD
         def attempt(carry: tuple[Findings, Array]) -> tuple[Findings, Array]:
             (laplace, _), number = carry
             own_key = jax.random.fold_in(key, number)
-            white, log_weights = _weigh_trials(target, own_key, LaplaceData(data, laplace), trials)
+            white, log_weights = _importance_sample(
+                target, own_key, LaplaceData(data, laplace), trials
+            )
             weights = jnp.exp(log_weights[:trials])
             # While a refit could follow, ask for more: heavy weights make the tails stick.
             strict = number < REFITS * small
@@ -91,7 +93,7 @@ def smooth_sampler(target: Target, *, always_hmc: bool = False) -> Pilot[SmoothD
     return Pilot(explore, choose)
 
 
-def _weigh_trials(
+def _importance_sample(
     target: Target, key: PRNGKeyArray, data: LaplaceData, trials: int
 ) -> tuple[Array, Array]:
     """Return random proposals and then the probes, with log weights relative to the mean."""

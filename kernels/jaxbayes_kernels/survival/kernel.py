@@ -17,7 +17,7 @@ from jaxbayes_kernels.survival import joint, model, selection
 from jaxbayes_kernels.survival.model import LogLikelihood, SurvivalData, SurvivalState, Tuning
 
 SWAPS = 3
-# A learned θ and the size of the model pin each other, and need more rounds to part.
+# A learned θ and the size of the model are strongly correlated, and need more rounds to mix.
 BIRTH_DEATH_ROUNDS = {"fixed": 1, "learned": 3}
 TARGET_ACCEPTANCE = 0.8
 # Running means forget all but about this share of the warm-up so far.

@@ -79,8 +79,8 @@ class Tuning(NamedTuple):
     """Running means over warm-up, and HMC's step.
 
     Attributes:
-        inclusion_estimate: Each feature's chance of being in, given the others or all but one.
-        information: What each person's each interval tells about its log hazard.
+        inclusion_estimate: Each feature's inclusion probability, roughly Rao-Blackwellised.
+        information: The information on the log hazard of each person in each interval.
         partner, correlation: For each feature, the most correlated of those that are often in, and
             that correlation. It is zero where a feature is its own partner.
     """

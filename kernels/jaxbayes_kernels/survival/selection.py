@@ -35,7 +35,7 @@ BIRTH_FACTORS, CHEAP_SHARE = (1.5, 4.0), 0.05
 # A score test overrates the best candidate, so swaps weigh candidates more evenly than it would.
 TEMPER = 0.7
 # A wider proposal than the quadratic approximation's keeps the tails reachable.
-WIDENING = 1.15
+SD_INFLATION = 1.15
 SMALLEST = 1e-30
 RESCALINGS = 8
 MOST_PARTNERS, PARTNER_INCLUSION = 32, 0.3
@@ -53,7 +53,7 @@ def birth_death(
     """Pass over the features, proposing each included one's death and a sample of births.
 
     A feature is visited once, so whether it gets a proposal can be drawn beforehand. Each then
-    costs one pass over the people. An included partner gives way to what the two have in common.
+    costs one pass over the people. An included partner's coefficient shifts to compensate.
     """
     visit_key, noise_key = jax.random.split(key)
     factor = jnp.clip(CHEAP_SHARE / (tuning.inclusion_estimate.mean() + SMALLEST), *BIRTH_FACTORS)
@@ -63,43 +63,45 @@ def birth_death(
     first, second = open_uniform(noise_key, (2, *chance.shape), chance.dtype)
     information, odds = tuning.information.sum(), _prior_odds(state)
 
-    def judge(turn: Array, carry: Carried) -> tuple[Array, Proposal]:
+    def propose(turn: Array, carry: Carried) -> tuple[Array, Proposal]:
         coef, predictor, value, gradient = carry
         feature = visits[turn]
         partner = tuning.partner[feature]
         # Read before anything is written, or the compiler copies every coefficient at each visit.
-        beside, old = lax.optimization_barrier((coef[partner], coef[feature]))
+        old_partner, old = lax.optimization_barrier((coef[partner], coef[feature]))
         adding = old == 0
-        corr = jnp.where(beside == 0, 0, tuning.correlation[feature])
+        corr = jnp.where(old_partner == 0, 0, tuning.correlation[feature])
         column = data.features[feature] - corr * data.features[partner]
-        precision = (information * (1 - corr**2) + state.penalty**2 / 2) / WIDENING**2
+        precision = (information * (1 - corr**2) + state.penalty**2 / 2) / SD_INFLATION**2
 
         def mean(gradient: People) -> Array:
-            return column @ gradient / (precision * WIDENING**2)
+            return column @ gradient / (precision * SD_INFLATION**2)
 
         normal = standard_normal(first[turn])
         new = jnp.where(adding, mean(gradient) + normal * lax.rsqrt(precision), 0)
-        moved, yielded = predictor + (new - old) * column, beside - corr * (new - old)
+        moved, new_partner = predictor + (new - old) * column, old_partner - corr * (new - old)
         moved_value, moved_gradient = _value_and_gradient(log_lik, moved)
         squared = jnp.where(adding, normal**2, precision * (old - mean(moved_gradient)) ** 2)
         # The birth's log ratio, but for the likelihood and the partner's prior.
         birth = jnp.log(odds * state.penalty * jnp.sqrt(jnp.pi / 2 / precision) / chance[feature])
         birth += squared / 2 - state.penalty * jnp.abs(new - old)
-        gain = (moved_value - value).sum() - state.penalty * (jnp.abs(yielded) - jnp.abs(beside))
+        gain = (moved_value - value).sum() - state.penalty * (
+            jnp.abs(new_partner) - jnp.abs(old_partner)
+        )
         accept = jnp.log(second[turn]) < gain + jnp.where(adding, birth, -birth)
-        after = yielded, new, moved, moved_value, moved_gradient
-        return accept, (feature, partner, (beside, old), after)
+        after = new_partner, new, moved, moved_value, moved_gradient
+        return accept, (feature, partner, (old_partner, old), after)
 
     def apply(carry: Carried, accept: Array, proposal: Proposal) -> Carried:
         (coef, *rest), (feature, partner, before, after) = carry, proposal
-        beside, new, *kept = (
+        partner_coef, new, *kept = (
             jnp.where(accept, *pair) for pair in zip(after, (*before, *rest), strict=True)
         )
-        return coef.at[partner].set(beside).at[feature].set(new), *kept
+        return coef.at[partner].set(partner_coef).at[feature].set(new), *kept
 
     predictor = state.linear_predictor
     start: Carried = state.coef, predictor, *_value_and_gradient(log_lik, predictor)
-    coef, predictor, *_ = in_turn(judge, apply, count, start)
+    coef, predictor, *_ = in_turn(propose, apply, count, start)
     return state._replace(coef=coef, linear_predictor=predictor)
 
 
@@ -130,7 +132,7 @@ def swap(
     """
     coef, size = state.coef, len(state.coef)
     uniform = open_uniform(key, (size + 1,), coef.dtype)
-    # Included and excluded features race separately, so they can share the draws.
+    # The two Gumbel-max draws are over disjoint sets of features, so they can share the noise.
     gumbel = -jnp.log(-jnp.log(uniform[:-1]))
     leaving = jnp.argmax(jnp.log(jnp.abs(coef)) + gumbel)
     effect = coef[leaving]
@@ -172,7 +174,7 @@ def draw_shrinkage(key: PRNGKeyArray, state: SurvivalState, data: SurvivalData) 
 def rescale(
     key: PRNGKeyArray, state: SurvivalState, data: SurvivalData, ordered: bool
 ) -> SurvivalState:
-    """Scale the coefficients against λ, which they would otherwise pin: a group move.
+    """Scale the coefficients against λ, on which they depend strongly: a group move.
 
     The baseline goes along by a random share, since it spreads out as the features explain more.
     """

@@ -78,7 +78,7 @@ def impute(key: PRNGKeyArray, state: VarState, data: VarData) -> Pages:
 def shift_means(key: PRNGKeyArray, state: VarState, data: VarData) -> VarState:
     """Move each person's mean of one series, and its missing values with it.
 
-    Where most of a series is missing, the mean and those values otherwise hold each other still.
+    Where most of a series is missing, the mean and those values are strongly correlated.
     """
     assert state.values is not None and data.diary is not None
     shared, diary, (people, series) = state.population, data.diary, data.offset.shape
