@@ -149,6 +149,11 @@ class RegressionEstimates(Fit):
         """What one pass over the fitted rows and the draws gives."""
         return assessment.assess(self.likelihood, self.sample, self.coefficient_draws)
 
+    @cached_property
+    def _by_prob(self) -> dict[float, list[pd.DataFrame]]:
+        """Each linear predictor's coefficients, for the intervals asked for so far."""
+        return {}
+
     def _affordable_draws(self, count: int) -> list[Values]:
         return self.coefficient_draws(int(np.clip(count, *OUTPUT_DRAWS)))
 
@@ -163,9 +168,11 @@ class RegressionEstimates(Fit):
 
     def _coefficients(self, prob: float, intercepts: bool) -> pd.DataFrame:
         """Tabulate all linear predictors, with or without the intercepts of the outcomes' means."""
-        designs = self.likelihood.kernel.by_predictor(self.facts.designs)
-        pairs = zip(self.coefficient_draws(10**9), designs, strict=True)
-        parts = [coefficient_table(draws, design.names, prob) for draws, design in pairs]
+        if prob not in self._by_prob:
+            designs = self.likelihood.kernel.by_predictor(self.facts.designs)
+            pairs = zip(self.coefficient_draws(10**9), designs, strict=True)
+            self._by_prob[prob] = [coefficient_table(own, each.names, prob) for own, each in pairs]
+        parts = [part.copy() for part in self._by_prob[prob]]
         for at in range(0 if intercepts else len(self.model.outcomes)):
             parts[at] = parts[at].drop("Intercept", errors="ignore")
         return self.likelihood.join(parts, self.likelihood.predictor_names(), axis=0)

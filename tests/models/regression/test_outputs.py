@@ -39,6 +39,15 @@ def test_ratios_suit_the_link(logit, patients):
         logit.hazard_ratios()
 
 
+def test_coefficients_are_summarised_once_and_each_caller_gets_a_copy(logit, monkeypatch):
+    table = logit.coefficients()
+    expected, ratios = table.copy(), logit.odds_ratios()
+    table["mean"] = 0.0
+    monkeypatch.delattr("jaxbayes.models.regression.estimates.coefficient_table")
+    pd.testing.assert_frame_equal(logit.coefficients(), expected)
+    pd.testing.assert_frame_equal(logit.odds_ratios(), ratios)
+
+
 def test_marginal_effects_match_their_definition(logit, patients):
     effects, fitted = logit.marginal_effects(), risks(logit, patients)
     slope = (fitted * (1 - fitted)).mean(0) * logit.draws("coef")[:, 1]
