@@ -1,5 +1,6 @@
 """A fitted graph's plots, and the words and tables of its report."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -151,15 +152,16 @@ class GraphFit(GraphEstimates):
         return [*shown, items]
 
     def findings(self) -> list[str]:
-        edges, counts = self.edges(), self.overview([])
+        edges = self.edges()
+        counts = Counter(edges.verdict)
         within = f" and for {self.model.cluster_column}" if "cluster" in self.coords else ""
         sentences = [
             f"A link is a partial correlation, from −1 to 1: how two items go together after "
             f"allowing for all the other items{within}. It does not show that one causes the "
             f"other.",
             f"Pairs of items: {len(edges):,}. The link is present in {counts['present']:,} (at "
-            f"least 95% probable to exceed 0.05 in size), negligible in {counts['absent']:,} (at "
-            f"least 95% probable not to), and inconclusive in {counts['inconclusive']:,}.",
+            f"least 95% probable to exceed 0.05 in size), negligible in {counts['negligible']:,} "
+            f"(at least 95% probable not to), and inconclusive in {counts['inconclusive']:,}.",
         ]
         if counts["present"]:
             strongest = edges[edges.verdict == "present"].head(3)
