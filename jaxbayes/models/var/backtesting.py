@@ -12,7 +12,7 @@ from jaxbayes.models.var.data import Entries, read_entries
 from jaxbayes.models.var.effects import modes, side_by_side
 from jaxbayes.models.var.history import History, VarDraws, lagged
 from jaxbayes.models.var.prediction import FIGURES, forecast
-from jaxbayes.models.var.spec import Baseline, VarSpec
+from jaxbayes.models.var.spec import Rival, VarSpec
 
 
 class Split(NamedTuple):
@@ -49,7 +49,7 @@ def hold_out(model: VarSpec, table: pd.DataFrame, holdout: int) -> Split:
 
 
 def forecasts(
-    split: Split, history: History, draws: VarDraws, baselines: Mapping[str, Baseline]
+    split: Split, history: History, draws: VarDraws, rivals: Mapping[str, Rival]
 ) -> pd.DataFrame:
     """List each held-out value beside its forecasts, from the `history` that was left."""
     (_, entries, rows, horizon), series = split, history.model.names
@@ -58,8 +58,8 @@ def forecasts(
     origins, which = np.unique(run_starts + entries.place[rows - horizon], return_inverse=True)
     steps = pd.Series(horizon).groupby(which).max().to_numpy()
     found = dict(zip(FIGURES, forecast(history, draws, origins, steps, [0.95]), strict=True))
-    for name, baseline in baselines.items():
-        found[f"mean_{name}"] = _baseline_forecasts(history, baseline, origins, steps.max())
+    for name, rival in rivals.items():
+        found[f"mean_{name}"] = _baseline_forecasts(history, rival, origins, steps.max())
     cells = pd.DataFrame(
         {
             "series": np.tile(series, len(rows)),
@@ -71,14 +71,14 @@ def forecasts(
     return cells[cells.actual.notna()]
 
 
-def scores(cells: pd.DataFrame, baselines: Iterable[str]) -> pd.DataFrame:
+def scores(cells: pd.DataFrame, rivals: Iterable[str]) -> pd.DataFrame:
     """Score `forecasts` by series and horizon, and over "all" of each."""
     each = pd.DataFrame(
         {
             "mse": (cells["mean"] - cells.actual) ** 2,
             "coverage": cells.actual.between(cells.low, cells.high),
             "width": cells.high - cells.low,
-            **{f"mse_{name}": (cells[f"mean_{name}"] - cells.actual) ** 2 for name in baselines},
+            **{f"mse_{name}": (cells[f"mean_{name}"] - cells.actual) ** 2 for name in rivals},
         }
     )
     everything, parts = pd.Series("all", cells.index), []
@@ -120,9 +120,7 @@ def _usable(history: History, lags: int) -> Flags:
     return history.complete(lags + 1) & (history.entries.place >= lags) & known
 
 
-def _baseline_forecasts(
-    history: History, baseline: Baseline, origins: Positions, steps: int
-) -> Values:
+def _baseline_forecasts(history: History, rival: Rival, origins: Positions, steps: int) -> Values:
     """Forecast by each person's own VAR of their complete rows. Gaps stand at their mean."""
     entries, values, lags = history.entries, history.values, history.model.lags
     series, usable, earlier = values.shape[1], _usable(history, lags), lagged(values, lags)
@@ -130,7 +128,7 @@ def _baseline_forecasts(
     coef = np.zeros((len(means), 1 + series * lags, series))
     coef[:, 0] = means
     for person, rows in pd.Series(np.flatnonzero(usable)).groupby(entries.person[usable]):
-        coef[person] = baseline(earlier[rows], values[rows])
+        coef[person] = rival(earlier[rows], values[rows])
     person, latest = entries.person[origins], lagged(values, lags, 0)[origins]
     known = np.isfinite(latest) & entries.within_run(origins, lags)
     latest, found = np.where(known, latest, np.tile(means[person], lags)), []

@@ -15,7 +15,7 @@ from jaxbayes.models.var import backtesting, effects, prediction, replication
 from jaxbayes.models.var.effects import Floats
 from jaxbayes.models.var.history import History, VarDraws, read_history
 from jaxbayes.models.var.problem import VarFacts
-from jaxbayes.models.var.spec import EFFECT, Baseline, VarSpec
+from jaxbayes.models.var.spec import EFFECT, Rival, VarSpec
 from jaxbayes.results.checking import Replicated
 from jaxbayes.results.coefficients import coefficient_table
 from jaxbayes.results.intervals import describe, excludes
@@ -142,19 +142,19 @@ class VarEstimates(Fit):
         self,
         table: TableLike | None = None,
         holdout: int = 5,
-        baselines: Mapping[str, Baseline] | None = None,
+        rivals: Mapping[str, Rival] | None = None,
         **settings: Unpack[SettingKeywords],
     ) -> pd.DataFrame:
         """Run `HierarchicalVAR.backtest`, which fits again.
 
         Args:
             table: By default, the fitted one.
-            holdout, baselines: As there.
+            holdout, rivals: As there.
             settings: Those of `fit`. The seed is by default this fit's.
         """
         table = self.require_data("A backtest") if table is None else table
         settings.setdefault("seed", self.run.seed)
-        return self.model.backtest(table, holdout, baselines, **settings)
+        return self.model.backtest(table, holdout, rivals, **settings)
 
     def aic(self, longest: int) -> dict[str, float]:
         """Give the AIC, and the number of entries that it rests on.

@@ -15,7 +15,7 @@ from jaxbayes.errors import InputError
 from jaxbayes.models.base import Model, Problem, Simulation
 from jaxbayes.models.var import backtesting, data, problem, simulation
 from jaxbayes.models.var.fit import VarFit
-from jaxbayes.models.var.spec import Baseline, VarSpec
+from jaxbayes.models.var.spec import Rival, VarSpec
 from jaxbayes.run.settings import SettingKeywords, Settings, shows_settings
 
 # How the columns that place an entry in time are named, from the coarsest to the finest.
@@ -80,7 +80,7 @@ class HierarchicalVAR(VarSpec, Model[VarFit]):
         self,
         table: TableLike,
         holdout: int = 5,
-        baselines: Mapping[str, Baseline] | None = None,
+        rivals: Mapping[str, Rival] | None = None,
         **settings: Unpack[SettingKeywords],
     ) -> pd.DataFrame:
         """Fit without each person's last entries, and score the forecasts of those.
@@ -91,7 +91,7 @@ class HierarchicalVAR(VarSpec, Model[VarFit]):
         Args:
             table: The diaries.
             holdout: How many entries of each person to hold out.
-            baselines: Further methods to compare with, by name. Each is a function from one
+            rivals: Further methods to compare with, by name. Each is a function from one
                 person's lagged values and targets to (1, lagged) × series coefficients.
             settings: Those of `fit`.
 
@@ -99,9 +99,9 @@ class HierarchicalVAR(VarSpec, Model[VarFit]):
             model.backtest(table, holdout=5, seed=1).loc["all", "all"]
         """
         model, table = self._with_table(table)
-        baselines = {"least_squares": backtesting.least_squares, **(baselines or {})}
-        fit, cells = model._forecast_held_out(table, holdout, baselines, settings)
-        scores = backtesting.scores(cells, baselines)
+        rivals = {"least_squares": backtesting.least_squares, **(rivals or {})}
+        fit, cells = model._forecast_held_out(table, holdout, rivals, settings)
+        scores = backtesting.scores(cells, rivals)
         scores.attrs = {"converged": fit.converged}
         return scores
 
@@ -172,10 +172,10 @@ class HierarchicalVAR(VarSpec, Model[VarFit]):
         self,
         table: pd.DataFrame,
         holdout: int,
-        baselines: Mapping[str, Baseline],
+        rivals: Mapping[str, Rival],
         settings: SettingKeywords,
     ) -> tuple[VarFit, pd.DataFrame]:
         split = backtesting.hold_out(self, table, holdout)
         fit = self.fit(split.training, **settings)
         history = fit.history(split.training, int(split.horizon.max()))
-        return fit, backtesting.forecasts(split, history, fit.arrays, baselines)
+        return fit, backtesting.forecasts(split, history, fit.arrays, rivals)

@@ -24,7 +24,7 @@ from jaxbayes.run.settings import SettingKeywords
 from jaxbayes_kernels.var import Priors
 
 # From one person's lagged values and targets, by row, to (1, lagged) × series coefficients.
-type Baseline = Callable[[Values, Values], Values]
+type Rival = Callable[[Values, Values], Values]
 
 MOST_EFFECTS = 2500
 # The axes of a lagged effect, and of a covariance.
@@ -91,7 +91,7 @@ class VarSpec(NumPyroBacked):
         self,
         table: TableLike,
         holdout: int,
-        baselines: Mapping[str, Baseline] | None,
+        rivals: Mapping[str, Rival] | None,
         **settings: Unpack[SettingKeywords],
     ) -> pd.DataFrame:
         """Fit without the last entries, and score the forecasts of those."""

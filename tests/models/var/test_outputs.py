@@ -51,10 +51,10 @@ def test_the_backtest_holds_out_the_last_entries_and_covers_them():
     model = jb.HierarchicalVAR(within="day")
     table = model.simulate(60, 6, 2, runs=4, seed=4).table
     seen = []
-    baselines = {
+    rivals = {
         "spy": lambda lagged, targets: seen.append(len(targets)) or least_squares(lagged, targets)
     }
-    scores = model.backtest(table, 7, baselines, seed=1)
+    scores = model.backtest(table, 7, rivals, seed=1)
     # Five entries of the last day follow its first, and two more come from the day before.
     assert scores.loc["y1"].n.to_dict() == {1: 120, 2: 120, 3: 60, 4: 60, 5: 60, "all": 420}
     assert seen == [4 * 5 - 7] * 60
