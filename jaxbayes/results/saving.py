@@ -4,15 +4,15 @@ import io
 import json
 from dataclasses import asdict
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, get_origin
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from cattrs.preconf.json import JsonConverter, make_converter
+from numpy.typing import NDArray
 
 from jaxbayes.data.storage import Location
-from jaxbayes.data.tables import Values
 from jaxbayes.errors import InputError
 from jaxbayes.results import netcdf
 from jaxbayes.results.migration import Json, migrate
@@ -45,8 +45,8 @@ class Origin(NamedTuple):
 def converter() -> JsonConverter:
     """Give the converter between typed records and plain values. Defaults are left unsaid."""
     made = make_converter(omit_if_default=True)
-    made.register_unstructure_hook_func(lambda kind: kind == Values, np.ndarray.tolist)
-    made.register_structure_hook_func(lambda kind: kind == Values, lambda plain, _: np.array(plain))
+    made.register_unstructure_hook_func(_is_array, np.ndarray.tolist)
+    made.register_structure_hook_func(_is_array, lambda plain, _: np.array(plain))
     return made
 
 
@@ -117,3 +117,7 @@ def read(path: Location) -> tuple[Posterior, Origin]:
         notes=tuple(header["notes"]),
     )
     return posterior, Origin(header["model"], header["facts"], header["fingerprint"], table)
+
+
+def _is_array(kind: object) -> bool:
+    return (get_origin(kind) or kind) in (np.ndarray, NDArray)

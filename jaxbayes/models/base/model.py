@@ -34,6 +34,12 @@ class Model[FitType: Fit](Specification):
 
     fit_type: ClassVar[type[Fit]]
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # Or this would show only after sampling, and lose the draws.
+        if lacking := getattr(vars(cls).get("fit_type"), "__abstractmethods__", None):
+            raise TypeError(f"{cls.fit_type.__name__} must define {listing(sorted(lacking))}.")
+
     @abstractmethod
     def simulate(self, *, seed: int = 0) -> Simulation:
         """Simulate a table that this model can fit."""

@@ -20,7 +20,7 @@ from jaxbayes.run.variables import Draws
 class Facts:
     """What a fit needs in order to predict without the rows. It is saved as JSON.
 
-    A family adds its own fields: plain values, `Values`, and dataclasses of those.
+    A family adds its own fields: plain values, NumPy arrays, and dataclasses of those.
     """
 
 
